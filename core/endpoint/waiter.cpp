@@ -32,6 +32,12 @@ void Waiter::pause() {
 }
 
 void Waiter::sleep() {
+  if ((endpoint_ == nullptr || endpoint_->uses_tunnel()) && base_is_hauling()) {
+    watch_for_stall(endpoint_, backoff_.waited());
+    std::this_thread::yield();
+    if (look_around(endpoint_)) reset();
+    return;
+  }
   if (endpoint_ != nullptr && !ticket_) {
     ticket_ = endpoint_->doorbell().arm();
     endpoint_->rest();

@@ -97,7 +97,8 @@ class Ticker {
     close_retired();
     if (!worked && watch.count == 0 && runtime().tunnel()->idle()) return idle_tick;
 
-    tick_ = worked ? shortest_tick : std::min<std::chrono::nanoseconds>(2 * tick_, longest_tick);
+    const bool urgent = worked || (!attended && base_is_hauling());
+    tick_ = urgent ? shortest_tick : std::min<std::chrono::nanoseconds>(2 * tick_, longest_tick);
     if (worked) return 0ns;
     // One early look settles it. More would keep disturbing endpoints that are merely busy.
     looking_again_ = survey.undecided && !looking_again_;
@@ -215,6 +216,11 @@ bool serve_base() {
     served.store(true, std::memory_order_relaxed);
   auto* tunnel = runtime().tunnel();
   return tunnel != nullptr && tunnel->serve();
+}
+
+bool base_is_hauling() {
+  const auto* tunnel = runtime().tunnel();
+  return tunnel != nullptr && tunnel->hauling();
 }
 
 bool progress_thread_runs() { return the_watch().runs.load(std::memory_order_relaxed); }

@@ -38,6 +38,8 @@ std::size_t close_retired();
 // For waiting threads, which hold no lock. Each says whether it found work.
 bool help_others(const Endpoint* own);
 bool serve_base();
+// Whether the base is moving a large message, which goes only as fast as it is served.
+bool base_is_hauling();
 
 bool progress_thread_runs();
 // No thread of ours may enter the base once it has begun to finalize.

@@ -87,6 +87,7 @@ void Tunnel::fetch(Address from, Address to, const Window& window, std::span<std
 
 void Tunnel::track(MPI_Request request, Operation operation) {
   ++outstanding_;
+  if (!operation.packet) ++hauls_;
   if (operation.tray) ++operation.tray->outstanding;
   const std::lock_guard lock(mutex_);
   started_.emplace_back(request, std::move(operation));
@@ -177,6 +178,7 @@ bool Tunnel::complete_operations() {
 
   for (std::size_t i = requests_.size(); i-- > 0;) {
     if (requests_[i] != MPI_REQUEST_NULL) continue;
+    if (!operations_[i].packet) --hauls_;
     if (const auto& tray = operations_[i].tray) {
       if (operations_[i].fetch_cookie != nullptr) tray->add({nullptr, operations_[i].fetch_cookie});
       --tray->outstanding;

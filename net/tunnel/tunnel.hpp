@@ -28,6 +28,9 @@ class Tunnel final : public Transport {
   // Packets sent less packets received. When its sum over the job is 0, none is in flight.
   std::int64_t balance() const { return balance_.load(); }
   bool idle() const { return outstanding_.load() == 0; }
+  // Whether a fetch is under way, to or from this process. The base moves a piece of it in each
+  // poll and gives no sign of that, so whoever polls must not back off.
+  bool hauling() const { return hauls_.load(std::memory_order_relaxed) != 0; }
 
  private:
   friend class TunnelLink;
@@ -35,7 +38,7 @@ class Tunnel final : public Transport {
 
   // A request of the base, with what must outlive it.
   struct Operation {
-    std::unique_ptr<Packet> packet;
+    std::unique_ptr<Packet> packet;  // null for either side of a fetch
     std::shared_ptr<Tray> tray;
     void* fetch_cookie = nullptr;
   };
@@ -62,6 +65,7 @@ class Tunnel final : public Transport {
   MPI_Comm communicator_;
   std::atomic<std::int64_t> balance_{0};
   std::atomic<int> outstanding_{0};
+  std::atomic<int> hauls_{0};
   std::atomic<std::uint32_t> fetches_{0};
   std::atomic<bool> wanted_{false};
 
