@@ -13,6 +13,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "net/card.hpp"
@@ -110,8 +111,13 @@ class Port {
   // How many ranks this port is to reach, once that is known. Called before the first link.
   virtual void expect_peers(int /*count*/) {}
 
-  // The link lives as long as the port. The peer may be the endpoint itself. Throws Failure.
+  // The link lives until it is forgotten. The peer may be the endpoint itself. Throws Failure.
   virtual Link& link(const Contact& peer) = 0;
+
+  // The peers that have links. A port makes some of those itself, for peers that it hears from.
+  virtual std::unordered_set<Address> linked() const = 0;
+  // Destroys one of those links if a new one could take its place, and says whether it did.
+  virtual bool forget(Address peer) = 0;
 
   // Does a bounded amount of work, and says whether there was any.
   virtual bool poll(Receiver& receiver) = 0;
@@ -130,6 +136,14 @@ class Port {
 
   virtual void report(PortReport& /*report*/) const {}
 };
+
+// Port::linked() for a map from addresses to links.
+template <class Links>
+std::unordered_set<Address> addresses_in(const Links& links) {
+  std::unordered_set<Address> addresses;
+  for (const auto& entry : links) addresses.insert(entry.first);
+  return addresses;
+}
 
 struct PortRequest {
   Address address{};

@@ -90,4 +90,8 @@ bool Communicator::awaits(int source, net::Address peer) const {
                                   : is_peer(peers()[source]);
 }
 
+void Communicator::strike_peers(std::unordered_set<net::Address>& addresses) const {
+  for (const Member& member : peers()) addresses.erase(member.contact->address);
+}
+
 }  // namespace mpix::core

@@ -87,6 +87,7 @@ class Communicator final : public Tenant {
   }
 
   bool awaits(int source, net::Address peer) const override;
+  void strike_peers(std::unordered_set<net::Address>& addresses) const override;
 
   // Touched only by the thread that starts a collective, one at a time as the standard requires.
   // It is destroyed under the endpoint's lock.

@@ -175,6 +175,7 @@ class Joining {
       : local_(local), circle_(local, leader), bridge_(bridge) {}
 
   Communicator& run(const Objection& objection) {
+    local_.endpoint().forget_departed_peers();
     const Accord accord = meet(objection);
     const SharedRoster remote = introduce(accord);
     // After this meeting every rank knows the cards of all that may send to it.

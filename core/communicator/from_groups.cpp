@@ -56,6 +56,7 @@ bool is_reachable(const Group& group) {
 Communicator& create_from_group(const Group& group, std::string_view tag,
                                 const ErrorHandler::Pointer& handler, const Objection& objection) {
   const Venue venue(group.members(), group.rank(), tag, handler);
+  venue.communicator().endpoint().forget_departed_peers();
   Membership membership = venue.communicator().membership();
   membership.context = agree(venue.communicator(), objection);
   membership.local = share_in_process<const Roster>(

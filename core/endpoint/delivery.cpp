@@ -43,6 +43,35 @@ Peer& Endpoint::known_peer(net::Address address) {
   return found != peers_.end() ? found->second : peer(net::find_card(address));
 }
 
+void Endpoint::forget_departed_peers() {
+  const Guard guard(lock_);
+  forget_departed_peers(local_);
+  for (RemotePort& remote : queues_.remote) forget_departed_peers(*remote.port);
+}
+
+// A request holds its tenant, so only a last reply can be under way to a peer that none names.
+void Endpoint::forget_departed_peers(net::Port& port) {
+  std::unordered_set<net::Address> unnamed = port.linked();
+  for (const Tenant* tenant : tenants_) {
+    if (!unnamed.empty()) tenant->strike_peers(unnamed);
+  }
+  for (const net::Address address : unnamed) {
+    const auto found = peers_.find(address);
+    if (found == peers_.end()) {
+      port.forget(address);
+    } else if (!found->second.listed && !found->second.lost() && port.forget(address)) {
+      past_traffic_.add(found->second);
+      peers_.erase(found);
+    }
+  }
+}
+
+Traffic Endpoint::traffic() const {
+  Traffic traffic = past_traffic_;
+  for (const auto& [address, peer] : peers_) traffic.add(peer);
+  return traffic;
+}
+
 const Peer* Endpoint::destination_of(const Request& send) const {
   if (is_announced(send)) return rendezvous_.peer_of(send);
   for (const Peer* peer : sending_) {

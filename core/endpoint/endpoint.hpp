@@ -24,11 +24,24 @@ class Tenant {
   virtual ~Tenant() = default;
   // Whether a receive from `source`, which may be the wildcard, could be waiting for that peer.
   virtual bool awaits(int source, net::Address peer) const = 0;
+  // Removes those that it may talk to.
+  virtual void strike_peers(std::unordered_set<net::Address>& addresses) const = 0;
 
  private:
   friend class Endpoint;
   std::size_t uses_ = 1;
   std::list<Tenant*>::iterator place_;
+};
+
+// What an endpoint has sent over each path.
+struct Traffic {
+  void add(const Peer& peer) {
+    messages[static_cast<int>(peer.path)] += peer.messages;
+    bytes[static_cast<int>(peer.path)] += peer.bytes;
+  }
+
+  std::array<std::uint64_t, net::all_paths.size()> messages{};
+  std::array<std::uint64_t, net::all_paths.size()> bytes{};
 };
 
 // It has a page to itself, which can lie on the NUMA node of its home.
@@ -68,6 +81,9 @@ class alignas(4096) Endpoint final : public net::Receiver {
   void launch(Request& request, Task task);
   // Readies the ports for a time without polls.
   void rest();
+  // Drops what it keeps for closed peers that no tenant names. Only constructors that bring in
+  // strangers make those tables grow, so they call it.
+  void forget_departed_peers();
 
   // For a thread that is Helping: none of these waits for the lock.
   bool has_work() const;
@@ -174,7 +190,7 @@ class alignas(4096) Endpoint final : public net::Receiver {
 
   // For reports.
   const Queues& queues() const { return queues_; }
-  const std::unordered_map<net::Address, Peer>& peers() const { return peers_; }
+  Traffic traffic() const;
   const std::list<Tenant*>& tenants() const { return tenants_; }
   // Of a pending send.
   const Peer* destination_of(const Request& send) const;
@@ -246,6 +262,7 @@ class alignas(4096) Endpoint final : public net::Receiver {
   void withdraw_announcement(net::Address from, Key key, std::span<const std::byte> payload);
   // A request's communicator, or a transfer, must hold its card.
   Peer& known_peer(net::Address address);
+  void forget_departed_peers(net::Port& port);
   void list(Peer& peer);
   bool send_more();
   bool send_backlog(Peer& peer);
@@ -277,6 +294,7 @@ class alignas(4096) Endpoint final : public net::Receiver {
   std::list<Tenant*> tenants_;
   std::atomic<bool> retired_{false};
   int home_;
+  Traffic past_traffic_;  // to forgotten peers
 };
 
 }  // namespace mpix::core

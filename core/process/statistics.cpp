@@ -16,9 +16,10 @@ constexpr std::size_t most_lines = 256;
 
 struct Counts {
   void add(Endpoint& endpoint) {
-    for (const auto& [address, peer] : endpoint.peers()) {
-      messages[static_cast<int>(peer.path)] += peer.messages;
-      bytes[static_cast<int>(peer.path)] += peer.bytes;
+    const Traffic traffic = endpoint.traffic();
+    for (std::size_t path = 0; path < net::all_paths.size(); ++path) {
+      sent.messages[path] += traffic.messages[path];
+      sent.bytes[path] += traffic.bytes[path];
     }
     for (const RemotePort& remote : endpoint.queues().remote) remote.port->report(ports);
     deepest_unexpected = std::max(deepest_unexpected, endpoint.unexpected().deepest());
@@ -30,15 +31,14 @@ struct Counts {
     std::string line;
     for (const net::Path path : net::all_paths) {
       line += text("{0}_messages={1} {0}_bytes={2} ", name_of(path),
-                   messages[static_cast<int>(path)], bytes[static_cast<int>(path)]);
+                   sent.messages[static_cast<int>(path)], sent.bytes[static_cast<int>(path)]);
     }
     return line + text("qps_opened={} retransmissions={} deepest_unexpected={} lock_handovers={}",
                        ports.queue_pairs_opened, ports.retransmissions, deepest_unexpected,
                        handovers);
   }
 
-  std::array<std::uint64_t, net::all_paths.size()> messages{};
-  std::array<std::uint64_t, net::all_paths.size()> bytes{};
+  Traffic sent;
   net::PortReport ports;
   std::size_t deepest_unexpected = 0;
   std::uint64_t handovers = 0;

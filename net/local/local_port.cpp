@@ -96,6 +96,15 @@ LocalLink& LocalPort::link(const Contact& peer) {
   return links_.try_emplace(peer->address, *this, address_, *peer).first->second;
 }
 
+bool LocalPort::forget(Address peer) {
+  LocalLink& link = links_.at(peer);
+  if (!link.peer_gone()) return false;
+  if (link.lent_ring_ >= 0) take_back(link.lent_ring_);
+  std::erase(blocked_, &link);
+  links_.erase(peer);
+  return true;
+}
+
 // Null for a peer that is not known yet, or cannot be mapped. It stays on the inbox.
 LocalLink* LocalPort::find_link(Address peer) {
   if (const auto found = links_.find(peer); found != links_.end()) return &found->second;
@@ -204,6 +213,10 @@ void LocalPort::review_loans(Receiver& receiver) {
 // What is left in the ring precedes whatever its borrower has since put in the inbox.
 void LocalPort::end_loan(int ring, Receiver& receiver) {
   read(mailbox_.rings[ring], receiver, Ring::cell_count);
+  take_back(ring);
+}
+
+void LocalPort::take_back(int ring) {
   polled_rings_.fetch_and(~(1U << ring));
   std::exchange(loans_[ring].borrower, nullptr)->lent_ring_ = -1;
 }
@@ -240,7 +253,7 @@ void LocalTransport::check_reach(const Card& own, const Card& peer) {
                        static_cast<int>(process_of(peer.address)), peer.mailbox.pid,
                        peer.mailbox.descriptor));
   }
-  Segment::find(own.mailbox)->keep(neighbour);
+  Segment::find(own.mailbox)->keep(neighbour, peer.mailbox.index);
 }
 
 }  // namespace mpix::net::local

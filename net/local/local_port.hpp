@@ -103,6 +103,8 @@ class LocalPort final : public Port {
 
   void describe(Card& card) const override { card.mailbox = segment_->card(index_); }
   LocalLink& link(const Contact& peer) override;
+  std::unordered_set<Address> linked() const override { return addresses_in(links_); }
+  bool forget(Address peer) override;
   bool poll(Receiver& receiver) override;
   void rest() override;
   bool needs_poll() const override;
@@ -160,6 +162,7 @@ class LocalPort final : public Port {
   void count_inbox_packet(Address from);
   void review_loans(Receiver& receiver);
   void end_loan(int ring, Receiver& receiver);
+  void take_back(int ring);
   void wake_peers();
   LocalLink* find_link(Address peer);
 

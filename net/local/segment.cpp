@@ -7,11 +7,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
-#include <unordered_map>
 #include <utility>
 
 #include "net/text.hpp"
@@ -128,11 +126,17 @@ void Segment::discard(Mailbox& mailbox) const {
           descriptor_ >= 0 ? MADV_REMOVE : MADV_DONTNEED);
 }
 
-void Segment::keep(const std::shared_ptr<Segment>& neighbour) {
+void Segment::keep(const std::shared_ptr<Segment>& neighbour, std::uint32_t index) {
+  const auto all_closed = [](const auto& entry) {
+    const auto& [segment, kept] = entry;
+    for (std::uint32_t i = 0; i < mailbox_count; ++i) {
+      if (kept[i] && !segment->mailbox(i).closed.load(std::memory_order_relaxed)) return false;
+    }
+    return true;
+  };
   const std::lock_guard lock(mutex_);
-  if (std::find(neighbours_.begin(), neighbours_.end(), neighbour) == neighbours_.end()) {
-    neighbours_.push_back(neighbour);
-  }
+  if (!neighbours_.contains(neighbour)) std::erase_if(neighbours_, all_closed);
+  neighbours_[neighbour].set(index);
 }
 
 }  // namespace mpix::net::local

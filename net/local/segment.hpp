@@ -2,9 +2,10 @@
 #pragma once
 
 #include <atomic>
+#include <bitset>
 #include <memory>
 #include <mutex>
-#include <vector>
+#include <unordered_map>
 
 #include "net/card.hpp"
 #include "net/local/ring.hpp"
@@ -46,8 +47,8 @@ class Segment {
   // Gives a closed mailbox's queues back to the system.
   void discard(Mailbox& mailbox) const;
 
-  // Keeps another process's segment mapped for as long as this one lives.
-  void keep(const std::shared_ptr<Segment>& neighbour);
+  // Keeps another process's segment mapped while this one lives and that mailbox is open.
+  void keep(const std::shared_ptr<Segment>& neighbour, std::uint32_t index);
 
  private:
   static constexpr std::size_t bytes = mailbox_count * sizeof(Mailbox);
@@ -58,7 +59,7 @@ class Segment {
   int descriptor_ = -1;  // held only by the owner of a shared segment
   Mailbox* mailboxes_ = nullptr;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Segment>> neighbours_;
+  std::unordered_map<std::shared_ptr<Segment>, std::bitset<mailbox_count>> neighbours_;
 };
 
 }  // namespace mpix::net::local

@@ -64,6 +64,14 @@ Link& TunnelPort::link(const Contact& peer) {
   return links_.try_emplace(peer->address, tunnel_, tray_, address_, peer->address).first->second;
 }
 
+// A link holds nothing of the peer's, unless it has asked to hear of its close.
+bool TunnelPort::forget(Address peer) {
+  const TunnelLink& link = links_.at(peer);
+  if (link.watching_ && !link.gone_) return false;
+  links_.erase(peer);
+  return true;
+}
+
 bool TunnelPort::poll(Receiver& receiver) {
   if (!needs_poll()) return false;
   {

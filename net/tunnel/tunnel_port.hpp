@@ -82,6 +82,8 @@ class TunnelPort final : public Port {
 
   void describe(Card& /*card*/) const override {}
   Link& link(const Contact& peer) override;
+  std::unordered_set<Address> linked() const override { return addresses_in(links_); }
+  bool forget(Address peer) override;
   bool poll(Receiver& receiver) override;
   bool needs_poll() const override { return tray_->filled.load(std::memory_order_relaxed); }
   bool drain() override { return tray_->outstanding.load() == 0; }

@@ -46,6 +46,17 @@ PeerLink& EndpointPort::link_to(const Contact& peer) {
   return place->second;
 }
 
+bool EndpointPort::forget(Address peer) {
+  PeerLink& link = links_.at(peer);
+  // One that is due has yet to acknowledge the goodbye.
+  if (!link.peer_gone() || link.in_due_list_) return false;
+  std::erase(timed_, &link);
+  if (last_sender_ == &link) last_sender_ = nullptr;
+  past_retransmissions_ += link.retransmissions();
+  links_.erase(peer);
+  return true;
+}
+
 // Null for a stranger. If it is only early, it sends again.
 PeerLink* EndpointPort::link_from(Address sender) {
   if (const auto found = links_.find(sender); found != links_.end()) return &found->second;
@@ -201,6 +212,7 @@ void EndpointPort::report(PortReport& report) const {
   report.queue_pairs += 1 + queues_.connected_count();
   report.queue_pairs_opened += 1 + queues_.connected_total();
   report.dropped_packets += dropped_packets_;
+  report.retransmissions += past_retransmissions_;
   for (const auto& [address, link] : links_) report.retransmissions += link.retransmissions();
 }
 

@@ -21,6 +21,8 @@ class EndpointPort final : public Port {
   void describe(net::Card& card) const override { card.verbs = card_; }
   void expect_peers(int count) override { packets_before_rc_ = packets_before_rc(mode_, count); }
   Link& link(const Contact& peer) override { return link_to(peer); }
+  std::unordered_set<Address> linked() const override { return addresses_in(links_); }
+  bool forget(Address peer) override;
   bool poll(Receiver& receiver) override;
   void rest() override;
   bool needs_poll() const override;
@@ -68,6 +70,7 @@ class EndpointPort final : public Port {
   std::string datagram_fault_;  // the UD QP's first failed completion
   std::string breakdown_;       // why the port can do nothing more
   std::uint64_t dropped_packets_ = 0;
+  std::uint64_t past_retransmissions_ = 0;       // of forgotten links
   std::unordered_map<Address, PeerLink> links_;  // last, since they use the rest as they go
 };
 

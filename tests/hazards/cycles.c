@@ -1,5 +1,6 @@
-/* usage: cycles COUNT
-   Creates, uses and frees endpoints that many times, and must hold no more afterwards. */
+/* usage: cycles COUNT [visitors]
+   Creates, uses and frees endpoints that many times, and must hold no more afterwards. Visitors
+   each talk to one endpoint that outlives them all. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -25,23 +26,61 @@ static void cycle(void) {
   }
 }
 
+static int visits;
+static MPI_Comm lasting[2];
+
+/* Rank 1 makes the visitors, and rank 0 receives them. */
+static void visit(MPI_Comm comm, int rank, int size) {
+  CHECK(size == 2);
+  MPI_Comm alone;
+  MPI_Comm_split(comm, rank, 0, &alone);
+  for (int i = 0; i < visits; ++i) {
+    MPI_Comm side = alone, joined;
+    if (rank == 1) MPIX_Comm_create_endpoints(alone, 1, MPI_INFO_NULL, &side);
+    MPI_Intercomm_create(side, 0, comm, 1 - rank, 0, &joined);
+    /* Some say enough to be lent a ring. */
+    for (int word = 0; word < (i % 3 == 0 ? 40 : 1); ++word) {
+      int value = i + word + rank;
+      MPI_Sendrecv_replace(&value, 1, MPI_INT, 0, 0, 0, 0, joined, MPI_STATUS_IGNORE);
+      CHECK(value == i + word + 1 - rank);
+    }
+    MPI_Comm_free(&joined);
+    if (rank == 1) MPI_Comm_free(&side);
+  }
+  MPI_Comm_free(&alone);
+}
+
+static void run_visits(int count) {
+  visits = count;
+  on_threads(2 / processes, lasting, visit);
+}
+
+static void run_cycles(int count) {
+  for (int i = 0; i < count; ++i) cycle();
+}
+
 int main(int argc, char** argv) {
-  CHECK(argc == 2);
+  CHECK(argc == 2 || argc == 3);
   const int cycles = atoi(argv[1]);
+  void (*const run)(int) = argc == 3 ? run_visits : run_cycles;
   begin();
+  if (argc == 3) MPIX_Comm_create_endpoints(MPI_COMM_WORLD, 2 / processes, MPI_INFO_NULL, lasting);
   /* Tables and the base's pools reach their sizes. */
-  for (int i = 0; i < cycles / 10; ++i) cycle();
+  run(cycles / 10);
   usleep(100000); /* Freed endpoints close in the background. */
   const long descriptors = count_descriptors(), mappings = count_mappings(), heap = heap_bytes();
-  for (int i = 0; i < cycles; ++i) cycle();
+  run(cycles);
 
   /* Half of the least block that malloc gives, for each of 10,000 cycles. */
   const long heap_slack = 160000, mapping_slack = 8;
   int level = 0;
   for (int tries = 0; !level && tries < 250; ++tries) {
+    /* Visitors that have closed are forgotten when the next one comes. */
+    if (argc == 3) run(1);
     usleep(20000);
     level = count_descriptors() <= descriptors && count_mappings() <= mappings + mapping_slack &&
             heap_bytes() <= heap + heap_slack;
+    MPI_Allreduce(MPI_IN_PLACE, &level, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
   }
   printf("process %d: descriptors %ld to %ld, mappings %ld to %ld, heap %ld to %ld\n", process,
          descriptors, count_descriptors(), mappings, count_mappings(), heap, heap_bytes());
