@@ -16,17 +16,17 @@ function(add_case name status output)
   endforeach()
 endfunction()
 
-foreach(name globals stack threads models errors exit_handlers forked_child)
+foreach(name globals stack threads models errors exit_handlers destructor forked_child reader)
   add_case(${name} 0 "${name}: 4 ranks are right")
 endforeach()
-# A forked child lacks its parent's other threads, so LeakSanitizer would report all that they hold.
-set_property(TEST launcher.forked_child-1x4 launcher.forked_child-2x2 APPEND PROPERTY
-             ENVIRONMENT_MODIFICATION ASAN_OPTIONS=string_append::detect_leaks=0)
 add_case(no_init 0 "")
+add_case(last_thread 0 "the last thread was heard")
+add_case(lingering_threads 0 "the handlers ran")
 add_case(early_exit 0 "the last rank was heard")
 add_case(late_failure 5 "the last rank was heard")
 add_case(failure 6 "rank 1 ended with status 6 before MPI_Finalize")
-add_case(aborted 42 "")
+add_case(failure_beside_reader 6 "rank 1 ended with status 6")
+add_case(aborted 42 "rank 1 called MPI_Abort with status 42")
 add_case(no_finalize 1 "rank 1 ended with status 0 before MPI_Finalize")
 
 mpix_add_mpi_test(NAME launcher.uneven PROCESSES 1 TIMEOUT 60 OUTPUT "globals: 64 ranks are right"
@@ -40,7 +40,7 @@ mpix_add_mpi_test(NAME launcher.some-without-init PROCESSES 1 TIMEOUT 60
 
 # A user's own build has no sanitizer.
 if(NOT MPIX_SANITIZE)
-  set(checks libc-state makefile relocated mistakes)
+  set(checks libc-state makefile streams relocated mistakes)
   if(MPIX_HAS_FORTRAN)
     list(APPEND checks fortran)
   endif()

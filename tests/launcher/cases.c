@@ -1,8 +1,11 @@
 /* usage: mpix-run ... cases CASE
    Each rank checks what the case names. The last line of output is "CASE: N ranks are right". */
+#include <err.h>
+#include <error.h>
 #include <mpix/endpoints.h>
 #include <omp.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -165,20 +168,100 @@ static void exit_handlers(void) {
   exit(0);
 }
 
+static int finalizes_late;
+
+__attribute__((destructor)) static void finalize_in_destructor(void) {
+  if (finalizes_late) MPI_Finalize();
+}
+
+static void destructor(void) {
+  finalizes_late = 1;
+  report();
+  exit(0);
+}
+
+static pid_t parent;
+static int has_forked;
+
+static void run_only_for_own_rank(void) { CHECK(getpid() == parent || has_forked); }
+
+/* The ranks take turns, so that each child has ranks beside it that have not forked. */
 static void forked_child(void) {
-  const pid_t child = fork();
-  if (child == 0) exit(7);
-  int status = 0;
-  waitpid(child, &status, 0);
-  CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 7);
+  parent = getpid();
+  atexit(run_only_for_own_rank);
+  for (int turn = 0; turn < size; ++turn) {
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (turn != rank) continue;
+    has_forked = 1;
+    const pid_t child = fork();
+    if (child == 0) exit(7);
+    int status = 0;
+    waitpid(child, &status, 0);
+    CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 7);
+  }
+}
+
+static void start_detached(void* (*routine)(void*)) {
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, routine, NULL) == 0);
+  pthread_detach(thread);
+}
+
+static void* speak_late(void* unused) {
+  usleep(200000);
+  if (rank == 0) puts("the last thread was heard");
+  return unused;
+}
+
+static void last_thread(void) {
+  MPI_Finalize();
+  start_detached(speak_late);
+  pthread_exit(NULL);
+}
+
+static atomic_int destroyed;
+
+static void destroy(void) {
+  destroyed = 1;
+  if (rank == 0) puts("the handlers ran");
+}
+
+static void* use_objects(void* unused) {
+  for (int i = 0; i < 10; ++i) {
+    usleep(10000);
+    CHECK(!destroyed);
+  }
+  return unused;
+}
+
+/* The threads of ranks that have ended run on while rank 0 does. */
+static void lingering_threads(void) {
+  atexit(destroy);
+  if (rank == 1) start_detached(use_objects);
+  MPI_Finalize();
+  if (rank == 0) usleep(400000);
+  exit(0);
+}
+
+/* Holds the stream as a thread does that waits for input. */
+static void* read_for_ever(void* unused) {
+  flockfile(stdin);
+  while (!unused) pause();
+  return unused;
+}
+
+static void reader(void) {
+  if (rank == 0) start_detached(read_for_ever);
+  while (rank == 0 && ftrylockfile(stdin) == 0) funlockfile(stdin);
+  MPI_Barrier(MPI_COMM_WORLD);
 }
 
 /* Rank 0 is the last to speak, well after the others have left in their several ways. */
 static void leave_early(int status) {
   MPI_Finalize();
-  if (rank == 1) exit(status);
+  if (rank == 1) error(status, 0, "rank %d leaves", rank), exit(0);
   if (rank == 2) pthread_exit(NULL);
-  if (rank != 0) exit(0);
+  if (rank != 0) errx(0, "nothing is left to do");
   usleep(200000);
   puts("the last rank was heard");
   exit(0);
@@ -191,7 +274,13 @@ static void late_failure(void) { leave_early(5); }
 static void failure(void) {
   if (rank == 1) exit(6);
 }
+static void failure_beside_reader(void) {
+  reader();
+  failure();
+}
 static void aborted(void) {
+  atexit(finalize_at_exit);
+  MPI_Barrier(MPI_COMM_WORLD);
   if (rank == 1) MPI_Abort(MPI_COMM_WORLD, 42);
 }
 static void no_finalize(void) {
@@ -204,9 +293,23 @@ static void no_finalize(void) {
 static const struct {
   const char* name;
   void (*run)(void);
-} cases[] = {CASE(globals),      CASE(stack),      CASE(threads),       CASE(models),
-             CASE(errors),       CASE(early_exit), CASE(exit_handlers), CASE(late_failure),
-             CASE(forked_child), CASE(failure),    CASE(aborted),       CASE(no_finalize)};
+} cases[] = {CASE(globals),
+             CASE(stack),
+             CASE(threads),
+             CASE(models),
+             CASE(errors),
+             CASE(early_exit),
+             CASE(exit_handlers),
+             CASE(late_failure),
+             CASE(forked_child),
+             CASE(failure),
+             CASE(aborted),
+             CASE(no_finalize),
+             CASE(destructor),
+             CASE(last_thread),
+             CASE(lingering_threads),
+             CASE(reader),
+             CASE(failure_beside_reader)};
 
 int main(int argc, char** argv) {
   CHECK(argc == 2 && argv[2] == NULL && !answer(MPI_Initialized) && !answer(MPI_Finalized));

@@ -12,8 +12,10 @@ target_include_directories(mpix_rank_runtime PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(mpix_rank_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON
                       EXPORT_NAME rank_runtime ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-# A shared object that binds to its own symbols, with the start-up code of an executable.
-set(program_flags -shared -Wl,-Bsymbolic,--no-undefined,-l:Scrt1.o -pthread -ldl)
+# A shared object that binds to its own symbols, and is linked as an executable is: with start-up
+# code, with a main that may lie in an archive, and with no symbol missing.
+set(program_flags -shared -Wl,-Bsymbolic,-l:Scrt1.o,-u,main
+    -Wl,--no-undefined,--no-allow-shlib-undefined -pthread -ldl)
 # Fortran's MPI_IN_PLACE and its kin lie in common blocks, which the base knows by their addresses.
 foreach(block mpipriv1 mpipriv2 mpiprivc mpifcmb5 mpifcmb9 mpifcmba)
   list(APPEND program_flags -Wl,--export-dynamic-symbol=${block}_)
@@ -25,7 +27,7 @@ target_link_libraries(mpix_thread_ranks INTERFACE
                       "$<LINK_LIBRARY:WHOLE_ARCHIVE,MPIX::rank_runtime>" ${program_flags})
 include(thread_ranks.cmake)
 
-add_executable(mpix-run main.cpp image.cpp ranks.cpp)
+add_executable(mpix-run main.cpp image.cpp libc.cpp ranks.cpp)
 add_executable(MPIX::run ALIAS mpix-run)
 target_include_directories(mpix-run PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(mpix-run PRIVATE MPIX_MPIEXEC="${MPIX_MPIEXEC}"

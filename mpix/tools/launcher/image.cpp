@@ -38,23 +38,6 @@ std::string locate(const std::string& name) {
   return name;
 }
 
-// A copy has no directory, so $ORIGIN would lead the loader astray. It knows a library that is
-// already loaded by its soname.
-void load_neighbours(const fs::path& program, const std::string& run_path,
-                     const std::vector<std::string>& libraries) {
-  for (const std::string& directory : directories(run_path)) {
-    for (const std::string_view origin : {"$ORIGIN", "${ORIGIN}"}) {
-      if (!directory.starts_with(origin)) continue;
-      const fs::path place =
-          fs::canonical(program).parent_path().string() + directory.substr(origin.size());
-      for (const std::string& library : libraries) {
-        if (dlopen(library.c_str(), RTLD_LAZY | RTLD_NOLOAD) == nullptr)
-          dlopen((place / library).c_str(), RTLD_LAZY);
-      }
-    }
-  }
-}
-
 }  // namespace
 
 Image::Image(const std::string& name) : path_(locate(name)) {
@@ -75,9 +58,13 @@ Image::Image(const std::string& name) : path_(locate(name)) {
     refuse();
   };
   const ElfW(Shdr)& symbols = section_of_type(SHT_DYNSYM);
-  if (!prepare_symbols(symbols, sections[symbols.sh_link])) refuse();
+  const ElfW(Sym)& room = prepare_symbols(symbols, sections[symbols.sh_link]);
+  if (room.st_shndx >= sections.size()) refuse();
+  const ElfW(Shdr)& data = sections[room.st_shndx];
   const ElfW(Shdr)& dynamic = section_of_type(SHT_DYNAMIC);
-  prepare_dynamic(dynamic, sections[dynamic.sh_link]);
+  prepare_dynamic(
+      dynamic, sections[dynamic.sh_link],
+      {room.st_value, table<char>(data.sh_offset + room.st_value - data.sh_addr, room.st_size)});
 }
 
 void Image::refuse() const {
@@ -100,35 +87,60 @@ std::string Image::string_at(const ElfW(Shdr) & strings, std::size_t offset) {
   return {&all[offset], strnlen(&all[offset], all.size() - offset)};
 }
 
-// Returns whether the program has our runtime. The loader would let all copies share a "unique"
+// Returns the runtime's room for a run path. The loader would let all copies share a "unique"
 // symbol, which is what g++ makes of the statics of inline functions and templates.
-bool Image::prepare_symbols(const ElfW(Shdr) & symbols, const ElfW(Shdr) & strings) {
+const ElfW(Sym) & Image::prepare_symbols(const ElfW(Shdr) & symbols, const ElfW(Shdr) & strings) {
   bool has_runtime = false;
+  const ElfW(Sym)* room = nullptr;
   for (ElfW(Sym) & symbol : table<ElfW(Sym)>(symbols.sh_offset, symbols.sh_size)) {
     if (ELF64_ST_BIND(symbol.st_info) == STB_GNU_UNIQUE)
       symbol.st_info = ELF64_ST_INFO(STB_WEAK, ELF64_ST_TYPE(symbol.st_info));
-    has_runtime = has_runtime || string_at(strings, symbol.st_name) == MPIX_RANK_PROGRAM_NAME;
+    const std::string name = string_at(strings, symbol.st_name);
+    has_runtime = has_runtime || name == MPIX_RANK_PROGRAM_NAME;
+    if (name == MPIX_RANK_RUN_PATH_NAME) room = &symbol;
   }
-  return has_runtime;
+  if (!has_runtime || room == nullptr) refuse();
+  return *room;
 }
 
-// Hides the constructors from the loader.
-void Image::prepare_dynamic(const ElfW(Shdr) & dynamic, const ElfW(Shdr) & strings) {
-  std::string run_path;
+// A copy has no directory, so $ORIGIN would lead the loader astray.
+void Image::write_run_path(std::string run_path, const Room& room) {
+  const std::string directory = fs::canonical(path_).parent_path();
+  for (const std::string_view origin : {"$ORIGIN", "${ORIGIN}"}) {
+    for (std::size_t at = 0; (at = run_path.find(origin, at)) != std::string::npos;
+         at += directory.size()) {
+      run_path.replace(at, origin.size(), directory);
+    }
+  }
+  if (run_path.size() >= room.bytes.size()) {
+    throw std::runtime_error("cannot load " + path_ + ": with $ORIGIN spelled out, its run path " +
+                             "exceeds " + std::to_string(room.bytes.size() - 1) + " bytes");
+  }
+  room.bytes[run_path.copy(room.bytes.data(), run_path.size())] = 0;
+}
+
+// Hides the constructors and destructors from the loader.
+void Image::prepare_dynamic(const ElfW(Shdr) & dynamic, const ElfW(Shdr) & strings,
+                            const Room& room) {
   std::vector<std::string> libraries;
   for (ElfW(Dyn) & entry : table<ElfW(Dyn)>(dynamic.sh_offset, dynamic.sh_size)) {
     switch (entry.d_tag) {
-      case DT_INIT_ARRAY: constructors_ = entry.d_un.d_ptr; break;
-      case DT_INIT_ARRAYSZ:
-        constructor_count_ = std::exchange(entry.d_un.d_val, 0) / sizeof(Constructor);
-        break;
+      case DT_INIT_ARRAY: constructors_.address = entry.d_un.d_ptr; break;
+      case DT_INIT_ARRAYSZ: constructors_.bytes = std::exchange(entry.d_un.d_val, 0); break;
+      case DT_FINI_ARRAY: destructors_.address = entry.d_un.d_ptr; break;
+      case DT_FINI_ARRAYSZ: destructors_.bytes = std::exchange(entry.d_un.d_val, 0); break;
       case DT_NEEDED: libraries.push_back(string_at(strings, entry.d_un.d_val)); break;
       case DT_RPATH:
-      case DT_RUNPATH: run_path = string_at(strings, entry.d_un.d_val); break;
+      case DT_RUNPATH:
+        if (const std::string run_path = string_at(strings, entry.d_un.d_val);
+            run_path.find('$') != std::string::npos) {
+          write_run_path(run_path, room);
+          entry.d_un.d_val = room.address - strings.sh_addr;
+        }
+        break;
       default: break;
     }
   }
-  load_neighbours(path_, run_path, libraries);
   // Then every copy binds to this library's common blocks, where Fortran's MPI_IN_PLACE lies.
   for (const std::string& library : libraries) {
     if (library.starts_with("libmpichfort.") || library.starts_with("libmpifort."))
@@ -151,7 +163,7 @@ Copy Image::load() const {
   if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0)
     throw std::runtime_error("cannot load " + path_ + ": " + dlerror());
   return {static_cast<const MpixRankProgram*>(dlsym(handle, MPIX_RANK_PROGRAM_NAME)),
-          {reinterpret_cast<const Constructor*>(map->l_addr + constructors_), constructor_count_}};
+          constructors_.in<Constructor>(*map), destructors_.in<Destructor>(*map)};
 }
 
 }  // namespace mpix::launcher

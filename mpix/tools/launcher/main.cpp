@@ -58,7 +58,11 @@ Options parse(int argc, char** argv) {
   for (int letter = 0; (letter = getopt_long(argc, argv, "+e:n:h", words, nullptr)) != -1;) {
     switch (letter) {
       case 'e': options.endpoints = positive("-e", optarg); break;
-      case 'n': options.processes = positive("-n", optarg); break;
+      case 'n':
+        // mpiexec's other spelling, -np P.
+        if (std::strcmp(optarg, "p") == 0 && optind < argc) optarg = argv[optind++];
+        options.processes = positive("-n", optarg);
+        break;
       case 'm': options.mpiexec = optarg; break;
       case 'h': options.answer = usage; return options;
       case 'v': options.answer = "mpix-run " MPIX_VERSION "\n"; return options;
@@ -109,6 +113,8 @@ int run(const Options& options) {
     for (int rank = 0; rank < options.endpoints; ++rank) copies.push_back(image.load());
   }
   restore_cores();
+  program_invocation_name = options.command.front();
+  program_invocation_short_name = basename(program_invocation_name);
   return run_ranks(copies, options.command);
 }
 

@@ -1,38 +1,36 @@
-// The life of a rank. This file also stands in front of libc's exit and thread creation, for the
-// whole process: an exit ends one rank, and a new thread belongs to its parent's rank.
+// The life of a rank, which ends as a process would.
 #include "mpix/tools/launcher/ranks.hpp"
 
 #include <dlfcn.h>
 #include <mpix/launch.h>
 #include <pthread.h>
 #include <sys/resource.h>
-#include <threads.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <condition_variable>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
-#include <memory>
 #include <mutex>
 #include <string>
 
-#define IN_LIBC(function) reinterpret_cast<decltype(&function)>(dlsym(RTLD_NEXT, #function))
-
 namespace mpix::launcher {
-namespace {
 
 struct Rank {
   int index = 0;
   Copy copy;
   std::vector<std::string> arguments;
   std::vector<char*> argv;
+  std::atomic<int> threads{0};
+  std::atomic<std::size_t> destructors_begun{0};
   std::atomic<bool> ended{false};
 };
+
+namespace {
 
 struct Job {
   const pid_t process = getpid();
@@ -47,26 +45,49 @@ struct Job {
 Job* job = nullptr;
 thread_local Rank* own_rank = nullptr;
 
-void join(Rank* rank) {
-  own_rank = rank;
-  if (rank != nullptr) MPIX_Launch_join(rank->index);
+// As exit does. fflush(nullptr) would wait for a thread that is reading its input.
+void flush_streams() { fcloseall(); }
+
+// Leaves them to the ranks that are running. Returns the mask that the thread had.
+sigset_t block_signals() {
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  return before;
 }
 
 [[noreturn]] void abort_job(int status) {
-  std::fflush(nullptr);
+  flush_streams();
   MPI_Abort(MPI_COMM_WORLD, status);
   std::_Exit(status);
 }
 
+// Each runs once, even if one of them exits.
+void run_exit_handlers(Rank& rank) {
+  rank.copy.program->run_exit_handlers();
+  const std::span destructors = rank.copy.destructors;
+  for (std::size_t begun = 0; (begun = ++rank.destructors_begun) <= destructors.size();)
+    destructors[destructors.size() - begun]();
+}
+
+bool answer(int (*question)(int*)) {
+  int flag = 0;
+  question(&flag);
+  return flag != 0;
+}
+
 void end_rank(Rank& rank, int status) {
   status &= 0xff;
-  // They may finalize, or exit once more.
-  rank.copy.program->run_exit_handlers();
+  if (getpid() != job->process) {
+    run_exit_handlers(rank);
+    end_process(status);
+  }
+  // Its other threads cannot be stopped, so its objects stay until the process ends, unless a
+  // handler has yet to finalize.
+  if (rank.threads <= 1 || !answer(MPI_Finalized)) run_exit_handlers(rank);
   if (rank.ended.exchange(true)) return;
-  int initialised = 0, finalized = 0;
-  MPI_Initialized(&initialised);
-  MPI_Finalized(&finalized);
-  if (!finalized && (initialised || status != 0)) {
+  const bool initialised = answer(MPI_Initialized);
+  if (!answer(MPI_Finalized) && (initialised || status != 0)) {
     int number = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &number);
     std::fprintf(stderr, "mpix-run: rank %d ended with status %d before MPI_Finalize\n", number,
@@ -82,17 +103,13 @@ void end_rank(Rank& rank, int status) {
 
 void* run_rank(void* argument) {
   Rank& rank = *static_cast<Rank*>(argument);
-  join(&rank);
-  // A destructor, since main may also leave by pthread_exit.
-  struct Ending {
-    Rank& rank;
-    int status = 0;
-    ~Ending() { end_rank(rank, status); }
-  } ending{rank};
+  own_rank = &rank;
+  const RankThread thread;
+  thread.enter();
   const int argc = static_cast<int>(rank.arguments.size());
   for (const Constructor constructor : rank.copy.constructors)
     constructor(argc, rank.argv.data(), environ);
-  ending.status = rank.copy.program->main(argc, rank.argv.data(), environ);
+  exit_own_rank(rank.copy.program->main(argc, rank.argv.data(), environ));
   return nullptr;
 }
 
@@ -121,36 +138,34 @@ void start(Rank& rank) {
   abort_job(EXIT_FAILURE);
 }
 
-// MPI_Abort ends in an exit of the base's, which must end the process.
-bool is_in_mpi(const void* address) {
-  Dl_info caller{}, base{}, layer{};
-  dladdr(address, &caller);
-  dladdr(dlsym(RTLD_DEFAULT, "PMPI_Wtick"), &base);
-  dladdr(dlsym(RTLD_DEFAULT, "MPIX_Launch_join"), &layer);
-  return caller.dli_fbase == base.dli_fbase || caller.dli_fbase == layer.dli_fbase;
-}
-
-// Calls `create(routine, argument)` with a routine that first joins the caller's rank.
-template <class Result, class Create>
-int create_in_own_rank(Result (*routine)(void*), void* argument, int no_memory, Create create) {
-  struct Start {
-    Result (*routine)(void*);
-    void* argument;
-    Rank* rank;
-  };
-  auto* start = new (std::nothrow) Start{routine, argument, own_rank};
-  if (start == nullptr) return no_memory;
-  const auto begin = [](void* stored) {
-    const Start own = *std::unique_ptr<Start>(static_cast<Start*>(stored));
-    join(own.rank);
-    return own.routine(own.argument);
-  };
-  const int error = create(+begin, start);
-  if (error != 0) delete start;
-  return error;
-}
-
 }  // namespace
+
+RankThread::RankThread() : rank_(own_rank) {
+  if (rank_ != nullptr) ++rank_->threads;
+}
+
+RankThread::~RankThread() {
+  if (rank_ != nullptr && --rank_->threads == 0) end_rank(*rank_, EXIT_SUCCESS);
+}
+
+void RankThread::enter() const {
+  own_rank = rank_;
+  if (rank_ != nullptr) MPIX_Launch_join(rank_->index);
+}
+
+void exit_own_rank(int status) {
+  if (own_rank == nullptr) return;
+  // The first step of libc's exit: the caller's thread_local objects go before the static ones.
+  reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "__call_tls_dtors"))();
+  end_rank(*own_rank, status);
+  block_signals();
+  for (;;) pause();
+}
+
+void end_process(int status) {
+  flush_streams();
+  std::_Exit(status);
+}
 
 int run_ranks(const std::vector<Copy>& copies, std::span<char* const> arguments) {
   job = new Job;
@@ -165,36 +180,15 @@ int run_ranks(const std::vector<Copy>& copies, std::span<char* const> arguments)
   MPI_Init(nullptr, nullptr);
   MPIX_Launch_create(static_cast<int>(copies.size()));
   for (Rank& rank : job->ranks) start(rank);
+  const sigset_t signals = block_signals();
   std::unique_lock lock(job->mutex);
   job->changed.wait(lock, [] { return job->ended == job->ranks.size(); });
   lock.unlock();
-  std::fflush(nullptr);
+  pthread_sigmask(SIG_SETMASK, &signals, nullptr);
+  flush_streams();
   MPI_Finalize();
+  for (Rank& rank : job->ranks) run_exit_handlers(rank);
   return job->status;
 }
 
 }  // namespace mpix::launcher
-
-using namespace mpix::launcher;
-
-extern "C" void exit(int status) noexcept {
-  if (own_rank != nullptr && getpid() == job->process && !is_in_mpi(__builtin_return_address(0))) {
-    end_rank(*own_rank, status);
-    for (;;) pause();
-  }
-  IN_LIBC(exit)(status);
-  __builtin_unreachable();
-}
-
-extern "C" int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
-                              void* (*routine)(void*), void* argument) noexcept {
-  return create_in_own_rank(routine, argument, EAGAIN, [&](auto begin, void* start) {
-    return IN_LIBC(pthread_create)(thread, attributes, begin, start);
-  });
-}
-
-extern "C" int thrd_create(thrd_t* thread, thrd_start_t routine, void* argument) {
-  return create_in_own_rank(routine, argument, thrd_nomem, [&](auto begin, void* start) {
-    return IN_LIBC(thrd_create)(thread, begin, start);
-  });
-}

@@ -6,4 +6,4 @@ libarchive.a: archive.o
 	$(AR) rcs $@ $^
 
 liblibrary.so: library.c
-	$(CC) -shared -fPIC -Wl,-soname,$@ $^ -o $@
+	$(CC) -shared -fPIC $^ -o $@

@@ -19,7 +19,13 @@ static struct Session {
   ~Session() { MPI_Finalize(); }
 } session;
 
+// It goes before the static objects do.
+struct Farewell {
+  ~Farewell() { MPI_Barrier(MPI_COMM_WORLD); }
+};
+
 int main() {
+  thread_local Farewell farewell;
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   try {

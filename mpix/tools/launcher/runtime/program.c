@@ -16,6 +16,9 @@ __attribute__((visibility("default")))
 const struct MpixRankProgram mpix_rank_program __asm__(MPIX_RANK_PROGRAM_NAME) = {
     main, run_exit_handlers, interpreter};
 
+__attribute__((visibility("default")))
+const char mpix_rank_run_path[16384] __asm__(MPIX_RANK_RUN_PATH_NAME) = ".";
+
 /* libgomp has one lock for every unnamed `omp critical` of the process. Ranks that communicate
    inside one would deadlock on it. */
 static pthread_mutex_t critical = PTHREAD_MUTEX_INITIALIZER;

@@ -5,6 +5,9 @@
 /* The number changes with the struct, so that an old program is asked to be linked again. */
 #define MPIX_RANK_PROGRAM_NAME "mpix_rank_program_1"
 
+/* Room in the file, where mpix-run writes the run path of the copies. */
+#define MPIX_RANK_RUN_PATH_NAME "mpix_rank_run_path"
+
 struct MpixRankProgram {
   int (*main)(int argc, char** argv, char** environment);
   /* Runs this copy's atexit handlers and the destructors of its static objects. */
