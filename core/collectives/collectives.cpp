@@ -39,9 +39,15 @@ class CollectiveState {
     return static_cast<int>(persistent_tags + plans_++ % persistent_tags);
   }
 
+  // Ranks that have disagreed on a call have counted it differently, but their checks have not.
+  void follow(const CollectiveCheck& check) {
+    plans_ = queued_ = check.number();
+    counts.begun.store(check.number(), std::memory_order_relaxed);
+  }
+
   Seat& blocking_seat() {
     if (!blocking_) [[unlikely]] {
-      sit_down(blocking_);
+      sit_down(blocking_, 0);
       if (blocking_->size() == communicator_.size()) among_all_ = &*blocking_;
     }
     return *blocking_;
@@ -51,28 +57,29 @@ class CollectiveState {
   Seat* seat_among_all() const { return among_all_; }
 
   Queue& next_queue() {
-    std::unique_ptr<Queue>& queue = queues_[queued_ % queues_.size()];
+    const std::uint32_t index = queued_ % queues_.size();
+    std::unique_ptr<Queue>& queue = queues_[index];
     if (!queue) queue = std::make_unique<Queue>();
-    if (!queue->seat) sit_down(queue->seat);
+    if (!queue->seat) sit_down(queue->seat, 1 + index);
     ++queued_;
     return *queue;
   }
 
-  CollectiveCounts counts;
+  // For the plan that takes the next persistent tag.
+  void sit_apart(std::optional<Seat>& seat) { sit_down(seat, 1 + queues_.size() + plans_); }
 
-  // On a new lane.
-  [[gnu::noinline]] void sit_down(std::optional<Seat>& seat);
+  CollectiveCounts counts;
 
  private:
   static constexpr std::uint32_t persistent_tags = 1 << 30;
 
+  [[gnu::noinline]] void sit_down(std::optional<Seat>& seat, std::uint32_t lane);
   [[gnu::noinline]] static void create(Communicator& communicator) { counts_of(communicator); }
 
   Seat* among_all_ = nullptr;
   std::optional<Seat> blocking_;
   std::uint32_t plans_ = 0;
   std::uint32_t queued_ = 0;
-  std::uint32_t lanes_ = 0;
   std::array<std::unique_ptr<Queue>, 8> queues_;
   Communicator& communicator_;
   std::shared_ptr<const Teams> teams_;
@@ -90,7 +97,7 @@ const CollectiveCounts* find_counts(const Communicator& communicator) {
   return communicator.collectives ? &communicator.collectives->counts : nullptr;
 }
 
-void CollectiveState::sit_down(std::optional<Seat>& seat) {
+void CollectiveState::sit_down(std::optional<Seat>& seat, std::uint32_t lane) {
   const Roster& roster = *communicator_.membership().local;
   const net::Process process = process_of(communicator_.endpoint().card().address);
   // Groups with no rank in common may have one context, so a member's serial number joins the key.
@@ -113,13 +120,23 @@ void CollectiveState::sit_down(std::optional<Seat>& seat) {
       teams_, place,
       share_in_process<Lane>(
           communicator_.context(), members, [&] { return std::make_shared<Lane>(members); },
-          key(roster[teams_->rank({place.team, 0})], lanes_++)));
+          key(roster[teams_->rank({place.team, 0})], lane)));
 }
 
 namespace {
 
 Communicator& group_of(Communicator& communicator) {
   return communicator.inter() ? communicator.local_part() : communicator;
+}
+
+// Under MPIX_CHECK, takes the tag and lane of the next collective from its check.
+std::unique_ptr<CollectiveCheck> followed(Communicator& communicator,
+                                          std::unique_ptr<CollectiveCheck> check) {
+  if (check) [[unlikely]] {
+    CollectiveState::of(communicator).follow(*check);
+    CollectiveState::of(group_of(communicator)).follow(*check);
+  }
+  return check;
 }
 
 // The two are the same on an intracommunicator.
@@ -214,16 +231,18 @@ class PersistentCollective final : public Persistent {
  private:
   struct Plan {
     Plan(Communicator& communicator, Operation arguments)
-        : check(CollectiveCheck::of(communicator, arguments, Form::persistent)),
+        : check(followed(communicator,
+                         CollectiveCheck::of(communicator, arguments, Form::persistent))),
           operation(std::move(arguments)),
           turns(communicator, new_seat(communicator), &CollectiveState::next_persistent_tag) {}
 
     Seat& new_seat(Communicator& communicator) {
-      CollectiveState::of(group_of(communicator)).sit_down(seat);
+      CollectiveState::of(group_of(communicator)).sit_apart(seat);
       return *seat;
     }
 
     std::unique_ptr<CollectiveCheck> check;
+    std::exception_ptr refusal;
     HeldOperation operation;
     std::optional<Seat> seat;
     Turns turns;
@@ -232,7 +251,14 @@ class PersistentCollective final : public Persistent {
   // A round holds the plan, in case the request is freed under it.
   // NOLINTNEXTLINE(performance-unnecessary-value-param)
   static Task round(std::shared_ptr<Plan> plan) {
-    if (plan->check) co_await plan->check->agree();
+    // After a refusal, the other ranks may have no such plan to start again.
+    if (plan->refusal) std::rethrow_exception(plan->refusal);
+    try {
+      if (plan->check) co_await plan->check->agree();
+    } catch (...) {
+      plan->refusal = std::current_exception();
+      throw;
+    }
     co_await carry_out(plan->turns, *plan->operation);
   }
 
@@ -257,7 +283,8 @@ class PersistentCollective final : public Persistent {
 }  // namespace
 
 void perform(Communicator& communicator, const Operation& operation) {
-  const auto check = CollectiveCheck::pass(communicator, operation, Form::blocking);
+  const auto check =
+      followed(communicator, CollectiveCheck::pass(communicator, operation, Form::blocking));
   Seat& seat = CollectiveState::of(group_of(communicator)).blocking_seat();
   seat.forget_noted();
   run(communicator, algorithm_for({communicator, seat, &CollectiveState::next_tag}, operation));
@@ -294,7 +321,8 @@ bool allreduce_at_once(Communicator& communicator, const std::byte* from, const 
 }
 
 Task collective(Communicator& communicator, Operation operation) {
-  auto check = CollectiveCheck::of(communicator, operation, Form::nonblocking);
+  auto check =
+      followed(communicator, CollectiveCheck::of(communicator, operation, Form::nonblocking));
   CollectiveState::Queue& queue = CollectiveState::of(group_of(communicator)).next_queue();
   return carry_out_in_turn({communicator, *queue.seat, &CollectiveState::next_tag},
                            HeldOperation(std::move(operation)), queue, queue.tickets++,

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/diagnosis/absentees.hpp"
 #include "core/process/runtime.hpp"
 
 namespace mpix::core {
@@ -30,6 +31,7 @@ Communicator::Communicator(Endpoint& endpoint, Membership membership, ErrorHandl
 }
 
 Communicator::~Communicator() {
+  note_last_count(*this);
   if (local_part_ != nullptr) endpoint_.release(*local_part_);
 }
 

@@ -7,25 +7,28 @@
 
 namespace mpix::core {
 
+// Under the endpoint's lock, as the communicator goes: keeps its count for a while.
+void note_last_count(const Communicator& communicator);
+
 // Every rank numbers its communicator's collectives alike, so those that are behind are missing.
 class Absentees {
  public:
+  // Groups with no rank in common may have one context, so the first member's address joins it.
+  using Key = std::pair<Context, net::Address>;
+
   // Under the endpoint's lock. `waits` says whether it is blocked or has requests pending.
   void count(const Endpoint& endpoint, bool waits);
   Lines lines() const;
 
  private:
-  struct Rank {
-    std::uint32_t calls = 0;  // 0 too for one that has freed the communicator
-    bool waits = false;
-  };
   struct Group {
     std::string name;
-    std::map<int, Rank> local;
+    Key peers;                  // its own key, unless it is one side of an intercommunicator
+    std::uint32_t awaited = 0;  // the most calls of a rank that waits
+    std::map<int, std::uint32_t> calls;
   };
 
-  // Groups with no rank in common may have one context, so the first member's address joins it.
-  std::map<std::pair<Context, net::Address>, Group> groups_;
+  std::map<Key, Group> groups_;
 };
 
 }  // namespace mpix::core

@@ -5,19 +5,28 @@
 #include <execinfo.h>
 
 #include <array>
+#include <span>
 
 namespace mpix::core {
 
+// The library calls its own entry points, and users' callbacks call them too. So the name is the
+// outermost one before the stack leaves the library.
 std::string current_call() {
   std::array<void*, 128> frames{};
-  for (int depth = backtrace(frames.data(), frames.size()); depth-- > 0;) {
+  const int depth = backtrace(frames.data(), frames.size());
+  std::string_view call = "an MPI call";
+  const void* library = nullptr;
+  for (const void* frame : std::span(frames).first(depth)) {
     Dl_info symbol{};
-    if (dladdr(frames[depth], &symbol) == 0 || symbol.dli_sname == nullptr) continue;
-    std::string_view name = symbol.dli_sname;
+    dladdr(frame, &symbol);
+    if (library != nullptr && symbol.dli_fbase != library) break;
+    std::string_view name = symbol.dli_sname != nullptr ? symbol.dli_sname : "";
     if (name.starts_with("PMPI")) name.remove_prefix(1);
-    if (name.starts_with("MPI_") || name.starts_with("MPIX_")) return std::string(name);
+    if (!name.starts_with("MPI_") && !name.starts_with("MPIX_")) continue;
+    call = name;
+    library = symbol.dli_fbase;
   }
-  return "an MPI call";
+  return std::string(call);
 }
 
 }  // namespace mpix::core

@@ -36,6 +36,8 @@ bool judge_is_remote(const Communicator& communicator) {
          communicator.membership().local->front().contact->address;
 }
 
+Task agree_alone(std::unique_ptr<CollectiveCheck> check) { co_await check->agree(); }
+
 }  // namespace
 
 struct CollectiveCheck::Verdict {
@@ -49,7 +51,10 @@ CollectiveCheck::CollectiveCheck(Communicator& communicator, const Operation& op
     : communicator_(communicator),
       counts_(counts_of(communicator)),
       own_(communicator, operation, form) {
-  if (int other = 0; blocks() && !counts_.blocked_thread.compare_exchange_strong(other, gettid())) {
+  int other = 0;
+  excludes_ = blocks() && counts_.blocked_thread.compare_exchange_strong(other, gettid());
+  // A constructor's callbacks may call collectives.
+  if (other != 0 && other != gettid()) {
     fail(MPI_ERR_OTHER,
          "thread {} is in a blocking collective as rank {} of this communicator already "
          "(MPIX_CHECK): give each thread its own endpoint or duplicate",
@@ -59,7 +64,13 @@ CollectiveCheck::CollectiveCheck(Communicator& communicator, const Operation& op
 }
 
 CollectiveCheck::~CollectiveCheck() {
-  if (blocks()) counts_.blocked_thread = 0;
+  if (excludes_) counts_.blocked_thread = 0;
+}
+
+void CollectiveCheck::object(Communicator& communicator, int error_class) {
+  auto check = std::make_unique<CollectiveCheck>(communicator, Operation{}, Form::nonblocking);
+  check->own_.fixed.error_class = error_class;
+  detach(launch(communicator, agree_alone(std::move(check))));
 }
 
 void CollectiveCheck::wait() const { run(communicator_, agree()); }

@@ -32,6 +32,9 @@ class CollectiveCheck {
     return check;
   }
 
+  // For a call whose own arguments are wrong: it fails at once, and the other ranks' fail in turn.
+  static void object(Communicator& communicator, int error_class);
+
   // A blocking call excludes other threads' for as long as this lives: theirs throws.
   CollectiveCheck(Communicator& communicator, const Operation& operation, Form form);
   ~CollectiveCheck();
@@ -57,6 +60,7 @@ class CollectiveCheck {
   CollectiveCounts& counts_;
   Statement own_;
   int tag_ = 0;
+  bool excludes_ = false;
 };
 
 }  // namespace mpix::core

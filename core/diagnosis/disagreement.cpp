@@ -40,6 +40,12 @@ class Hearing {
 
   // Each step relies on the agreement that those before it have found.
   void hold() const {
+    for (const Who who : all_) {
+      const Fixed& fixed = of(who).fixed;
+      if (fixed.error_class == MPI_SUCCESS) continue;
+      fail(fixed.error_class, "{} gave an invalid argument to {} (MPIX_CHECK)",
+           name(who.group, {who.rank}), fixed.call.data());
+    }
     require_alike(MPI_ERR_OTHER, "the collective", describe_call, [](const Fixed& fixed) {
       if (fixed.form >= Form::constructor) return describe_call(fixed);
       return text("{} {} {}", static_cast<int>(fixed.kind), static_cast<int>(fixed.form),

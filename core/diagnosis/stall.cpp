@@ -94,9 +94,9 @@ void report(const Endpoints& endpoints, const Answers& answers, const std::strin
   Lines lines;
   Absentees absentees;
   for (const auto& endpoint : endpoints) {
-    if (endpoint->retired()) continue;
     const std::string attachments = describe_attachments(*endpoint);
     const Endpoint::Guard guard(endpoint->lock());
+    if (endpoint->retired() && endpoint->unexpected().oldest() == nullptr) continue;
     lines.push_back(text("{}: {}", describe(*endpoint), attachments));
     const bool blocked = list_threads(answers, endpoint.get(), lines);
     if (!blocked) lines.emplace_back("  no thread waits in a call on it");

@@ -26,6 +26,7 @@ struct Statement {
     Form form{};
     bool irregular = false;  // a v or w form, where all ranks can tell
     bool commutative = true;
+    int error_class = MPI_SUCCESS;  // of arguments that are wrong in themselves
     int root = 0;
     MPI_Op op = 0;  // 0 for none, and MPI_OP_NULL for a user's, whose handles differ
   };

@@ -5,6 +5,8 @@
 
 #include <climits>
 
+#include "core/communicator/agreement.hpp"
+#include "core/diagnosis/collective_check.hpp"
 #include "core/models/launched_model.hpp"
 #include "mpix/entry/parent.hpp"
 
@@ -82,8 +84,10 @@ int finalize_launched_rank() {
     core::fail(MPI_ERR_OTHER, "this rank has not initialised MPI, or has finalized it already");
   binding.self->attributes.discard(MPI_COMM_SELF);
   binding.world->attributes.discard(MPI_COMM_WORLD);
-  // Afterwards nobody reads the buffer of a send whose request was freed.
-  core::check_code(PMPI_Barrier(MPI_COMM_WORLD));
+  // Afterwards nobody reads the buffer of a send whose request was freed. The ranks meet as in a
+  // constructor, since a barrier would match one that this rank has left out.
+  const auto check = core::CollectiveCheck::pass(*binding.world);
+  core::agree(*binding.world, {});
   rank.stage = Stage::finalized;
   return MPI_SUCCESS;
 }

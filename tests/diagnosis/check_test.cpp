@@ -38,6 +38,66 @@ RANKS_TEST(Check, BlockingAgainstNonblocking) {
   if (rank == 0) ASSERT_MPI(MPI_Ibarrier(comm, &request));
   EXPECT_TRUE(is_error(rank == 0 ? wait(request) : MPI_Barrier(comm), MPI_ERR_OTHER,
                        "rank 0 called MPI_Ibarrier"));
+  expect_still_usable(comm, size);
+}
+
+RANKS_TEST(Check, BlockingAgainstPersistent) {
+  const char* words = "rank 1 called MPI_Barrier_init";
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 1) {
+    ASSERT_MPI(MPI_Barrier_init(comm, MPI_INFO_NULL, &request));
+    for (int round = 0; round < 2; ++round) {
+      ASSERT_MPI(MPI_Start(&request));
+      EXPECT_TRUE(is_error(wait(request), MPI_ERR_OTHER, words));
+    }
+    ASSERT_MPI(MPI_Request_free(&request));
+  } else {
+    EXPECT_TRUE(is_error(MPI_Barrier(comm), MPI_ERR_OTHER, words));
+  }
+  expect_still_usable(comm, size);
+  ASSERT_MPI(MPI_Barrier_init(comm, MPI_INFO_NULL, &request));
+  ASSERT_MPI(MPI_Start(&request));
+  EXPECT_MPI(wait(request));
+  EXPECT_MPI(MPI_Request_free(&request));
+}
+
+RANKS_TEST(Check, AnInvalidArgumentOnOneRank) {
+  int value = 0;
+  for (const int culprit : {0, 4}) {
+    const bool wrong = rank == culprit;
+    const std::string told = "rank " + std::to_string(culprit) + " gave an invalid argument to ";
+    EXPECT_TRUE(is_error(MPI_Bcast(&value, 1, MPI_INT, wrong ? size : 0, comm), MPI_ERR_ROOT,
+                         wrong ? "MPI_Bcast" : told + "MPI_Bcast"));
+    MPI_Request request = MPI_REQUEST_NULL;
+    const int code = MPI_Iallreduce(MPI_IN_PLACE, &value, 1, MPI_INT, wrong ? MPI_OP_NULL : MPI_SUM,
+                                    comm, &request);
+    EXPECT_TRUE(is_error(wrong ? code : wait(request), MPI_ERR_OP,
+                         wrong ? "MPI_Iallreduce" : told + "MPI_Iallreduce"));
+    expect_still_usable(comm, size);
+  }
+}
+
+// The ranks reach the delete callback from different calls.
+RANKS_TEST(Check, CollectivesInCallbacksAreNoMistake) {
+  const auto copy = [](MPI_Comm parent, int, void*, void*, void*, int* copied) {
+    *copied = 0;
+    return MPI_Barrier(parent);
+  };
+  const auto discard = [](MPI_Comm, int, void* other, void*) {
+    MPI_Comm duplicate = MPI_COMM_NULL;
+    const int code = MPI_Comm_dup(*static_cast<MPI_Comm*>(other), &duplicate);
+    return code != MPI_SUCCESS ? code : MPI_Comm_free(&duplicate);
+  };
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm other = comm, labelled = MPI_COMM_NULL, duplicate = MPI_COMM_NULL;
+  ASSERT_MPI(MPI_Comm_create_keyval(copy, discard, &key, nullptr));
+  ASSERT_MPI(MPI_Comm_dup(comm, &labelled));
+  ASSERT_MPI(MPI_Comm_set_attr(labelled, key, &other));
+  ASSERT_MPI(MPI_Comm_dup(labelled, &duplicate));
+  ASSERT_MPI(MPI_Comm_free(&duplicate));
+  if (rank == 0) EXPECT_MPI(MPI_Comm_delete_attr(labelled, key));
+  EXPECT_MPI(MPI_Comm_free(&labelled));
+  EXPECT_MPI(MPI_Comm_free_keyval(&key));
 }
 
 RANKS_TEST(Check, ASplitAgainstACollective) {

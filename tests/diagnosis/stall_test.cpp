@@ -115,6 +115,43 @@ PROCESS_TEST(Stall, NamesTheRanksThatHaveNotCalledACollective) {
        "on \"team\" has been called by local ranks 0, 2-3, but not by local ranks 1, 4"}));
 }
 
+PROCESS_TEST(Stall, CountsTheCallsOfRanksThatHaveFreedTheCommunicator) {
+  const Endpoints<3> handles(MPI_COMM_SELF);
+  const Reports reports;
+  harness::on_threads(3, [&](int own) {
+    MPI_Comm part = MPI_COMM_NULL;
+    EXPECT_MPI(MPI_Comm_dup(handles[own], &part));
+    MPI_Comm_set_name(part, "part");
+    EXPECT_MPI(MPI_Barrier(part));
+    if (own == 1) EXPECT_MPI(MPI_Comm_free(&part));
+    // The root of a small broadcast waits for nobody.
+    if (own != 1) EXPECT_MPI(MPI_Bcast(&own, 0, MPI_INT, 2, part));
+    if (own == 2) EXPECT_MPI(MPI_Comm_free(&part));
+    if (own == 0) receive(handles[0], 1, 0);
+    if (own == 0) EXPECT_MPI(MPI_Comm_free(&part));
+    if (own != 1) return;
+    reports.await();
+    send(handles[1], 0, 0);
+  });
+  EXPECT_TRUE(
+      reports.say({"\"part\" has been called by local ranks 0, 2, but not by local rank 1"}));
+}
+
+PROCESS_TEST(Stall, NamesAWholeSideOfAnIntercommunicator) {
+  const Endpoints<3> handles(MPI_COMM_SELF);
+  const Reports reports;
+  harness::on_threads(3, [&](int own) {
+    MPI_Comm side = MPI_COMM_NULL, inter = MPI_COMM_NULL;
+    EXPECT_MPI(MPI_Comm_split(handles[own], own == 0, 0, &side));
+    EXPECT_MPI(MPI_Intercomm_create(side, 0, handles[own], own == 0, 0, &inter));
+    if (own != 0) reports.await();
+    EXPECT_MPI(MPI_Barrier(inter));
+    EXPECT_MPI(MPI_Comm_free(&inter));
+    EXPECT_MPI(MPI_Comm_free(&side));
+  });
+  EXPECT_TRUE(reports.say({"called by the other group, but not by local ranks 0-1"}));
+}
+
 PROCESS_TEST(Stall, NamesTheThreadThatHasNotCalledAConstructor) {
   MPI_Comm threads = MPI_COMM_NULL;
   ASSERT_MPI(MPIX_Threadcomm_init(MPI_COMM_SELF, 2, &threads));

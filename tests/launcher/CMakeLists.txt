@@ -33,6 +33,9 @@ mpix_add_mpi_test(NAME launcher.uneven PROCESSES 1 TIMEOUT 60 OUTPUT "globals: 6
                   COMMAND mpix-run -e 61 ${program} globals :
                           -n 1 $<TARGET_FILE:mpix-run> -e 3 ${program} globals
                   ENVIRONMENT MPIX_MAX_ENDPOINTS=64)
+mpix_add_mpi_test(NAME launcher.skipped-barrier PROCESSES 2 TIMEOUT 60 ENVIRONMENT MPIX_CHECK=1
+                  COMMAND mpix-run -e 2 ${program} skipped_barrier
+                  STATUS failure OUTPUT "rank 1 called MPI_Finalize")
 mpix_add_mpi_test(NAME launcher.some-without-init PROCESSES 1 TIMEOUT 60
                   STATUS failure OUTPUT "without calling MPI_Init"
                   COMMAND mpix-run -e 2 ${program} globals :

@@ -287,6 +287,13 @@ static void no_finalize(void) {
   if (rank == 1) exit(0);
 }
 
+/* MPI_Finalize must not pass for the barrier. */
+static void skipped_barrier(void) {
+  if (rank != 1) MPI_Barrier(MPI_COMM_WORLD);
+  CHECK(rank == 1);
+  exit(MPI_Finalize());
+}
+
 #define CASE(name) \
   { #name, name }
 
@@ -309,7 +316,8 @@ static const struct {
              CASE(last_thread),
              CASE(lingering_threads),
              CASE(reader),
-             CASE(failure_beside_reader)};
+             CASE(failure_beside_reader),
+             CASE(skipped_barrier)};
 
 int main(int argc, char** argv) {
   CHECK(argc == 2 && argv[2] == NULL && !answer(MPI_Initialized) && !answer(MPI_Finalized));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/collectives/collectives.hpp"
+#include "core/diagnosis/collective_check.hpp"
 #include "mpix/entry/on_communicator.hpp"
 
 namespace mpix::entry {
@@ -23,20 +24,31 @@ struct Forms<describe> {
     if (!AtOnce<describe>::run(communicator, arguments...)) in_full(arguments..., communicator);
   }
   [[gnu::noinline]] static void in_full(Parameters... arguments, Communicator& communicator) {
-    perform(communicator, describe(communicator, arguments...));
+    perform(communicator, checked(communicator, arguments...));
   }
 
   static void nonblocking(Parameters... arguments, Communicator& communicator,
                           MPI_Request* request) {
     MPI_Request& handle = required(request, "request");
-    handle = launch(communicator, collective(communicator, describe(communicator, arguments...)))
+    handle = launch(communicator, collective(communicator, checked(communicator, arguments...)))
                  .handle();
   }
 
   static void persistent(Parameters... arguments, Communicator& communicator, MPI_Info /*hints*/,
                          MPI_Request* request) {
     MPI_Request& handle = required(request, "request");
-    handle = persistent_collective(communicator, describe(communicator, arguments...)).handle();
+    handle = persistent_collective(communicator, checked(communicator, arguments...)).handle();
+  }
+
+  // Inlined, its handler would lie outside the entry point, whose name the check looks for.
+  [[gnu::noinline]] static core::Operation checked(Communicator& communicator,
+                                                   Parameters... arguments) {
+    try {
+      return describe(communicator, arguments...);
+    } catch (const core::Error& error) {
+      if (core::checking) core::CollectiveCheck::object(communicator, error.error_class());
+      throw;
+    }
   }
 };
 

@@ -150,7 +150,10 @@ RankThread::~RankThread() {
 
 void RankThread::enter() const {
   own_rank = rank_;
-  if (rank_ != nullptr) MPIX_Launch_join(rank_->index);
+  if (rank_ == nullptr) return;
+  // Once the rank has ended, its endpoint may go at any moment.
+  const std::lock_guard lock(job->mutex);
+  if (!rank_->ended) MPIX_Launch_join(rank_->index);
 }
 
 void exit_own_rank(int status) {
