@@ -56,9 +56,6 @@ void call_errhandler(Communicator& communicator, int code) {
 // Endpoints cannot end apart from their processes, so it is the whole job that ends.
 int abort(Forward base, MPI_Comm handle, int status) {
   if (!core::is_ours(handle, MPI_COMM_NULL) && core::binding.self == nullptr) return base();
-  // The base's own message names the process.
-  if (core::binding.launched != nullptr)
-    warn(text("rank {} called MPI_Abort with status {}", core::binding.world->rank(), status));
   core::abort_job(status);
 }
 

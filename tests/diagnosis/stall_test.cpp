@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <iostream>
 
 #include "tests/behaviour/messages.hpp"
 
@@ -262,6 +263,22 @@ PROCESS_TEST(Stall, SaysWhichThreadsAreAttached) {
        threads[1] + " is attached\n    no thread waits",
        "no thread is attached\n    no thread waits in a call on it\n  endpoint",
        "no thread is attached"}));
+}
+
+// In a job of its own, which it ends.
+PROCESS_TEST(StallInFinalize, ListsWhatHasArrived) {
+  MPIX_Endpoint endpoint = MPIX_ENDPOINT_NULL;
+  ASSERT_MPI(MPIX_Endpoint_create(1, &endpoint));
+  ASSERT_MPI(MPIX_Thread_attach(endpoint));
+  if (rank == 1) ASSERT_MPI(MPI_Ssend(nullptr, 0, MPI_BYTE, 0, 6, MPIX_COMM_TWORLD));
+  ASSERT_MPI(MPI_Probe(1, 6, MPIX_COMM_TWORLD, MPI_STATUS_IGNORE));
+  const Reports reports;
+  const std::jthread witness([&] {
+    reports.await();
+    std::cout << reports.text() << std::flush;
+    std::_Exit(EXIT_FAILURE);
+  });
+  MPI_Finalize();
 }
 
 // With MPIX_STALL_SECONDS=0.

@@ -220,26 +220,28 @@ static void last_thread(void) {
 }
 
 static atomic_int destroyed;
+static int wire[2]; /* ranks 0 and 1 share their descriptors */
 
 static void destroy(void) {
   destroyed = 1;
-  if (rank == 0) puts("the handlers ran");
+  if (rank == 1) puts("the handlers ran");
 }
 
 static void* use_objects(void* unused) {
-  for (int i = 0; i < 10; ++i) {
-    usleep(10000);
-    CHECK(!destroyed);
-  }
+  usleep(200000);
+  CHECK(!destroyed && write(wire[1], "", 1) == 1);
   return unused;
 }
 
 /* The threads of ranks that have ended run on while rank 0 does. */
 static void lingering_threads(void) {
   atexit(destroy);
-  if (rank == 1) start_detached(use_objects);
+  CHECK(rank != 0 || pipe(wire) == 0);
+  MPI_Bcast(wire, 2, MPI_INT, 0, MPI_COMM_WORLD);
   MPI_Finalize();
-  if (rank == 0) usleep(400000);
+  if (rank == 1) start_detached(use_objects);
+  char word = 0;
+  CHECK(rank != 0 || read(wire[0], &word, 1) == 1);
   exit(0);
 }
 

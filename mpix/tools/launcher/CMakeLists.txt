@@ -27,7 +27,7 @@ target_link_libraries(mpix_thread_ranks INTERFACE
                       "$<LINK_LIBRARY:WHOLE_ARCHIVE,MPIX::rank_runtime>" ${program_flags})
 include(thread_ranks.cmake)
 
-add_executable(mpix-run main.cpp image.cpp libc.cpp ranks.cpp)
+add_executable(mpix-run main.cpp image.cpp ranks.cpp stand_ins.cpp)
 add_executable(MPIX::run ALIAS mpix-run)
 target_include_directories(mpix-run PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(mpix-run PRIVATE MPIX_MPIEXEC="${MPIX_MPIEXEC}"

@@ -48,6 +48,17 @@ thread_local Rank* own_rank = nullptr;
 // As exit does. fflush(nullptr) would wait for a thread that is reading its input.
 void flush_streams() { fcloseall(); }
 
+// The first step of libc's exit, and of a thread's end. Looked up now, since a thread may end while
+// another holds the loader's lock and waits for it.
+const auto destroy_thread_locals =
+    reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "__call_tls_dtors"));
+
+int own_number() {
+  int number = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &number);
+  return number;
+}
+
 // Leaves them to the ranks that are running. Returns the mask that the thread had.
 sigset_t block_signals() {
   sigset_t all, before;
@@ -58,7 +69,7 @@ sigset_t block_signals() {
 
 [[noreturn]] void abort_job(int status) {
   flush_streams();
-  MPI_Abort(MPI_COMM_WORLD, status);
+  PMPI_Abort(MPI_COMM_WORLD, status);
   std::_Exit(status);
 }
 
@@ -88,10 +99,8 @@ void end_rank(Rank& rank, int status) {
   if (rank.ended.exchange(true)) return;
   const bool initialised = answer(MPI_Initialized);
   if (!answer(MPI_Finalized) && (initialised || status != 0)) {
-    int number = 0;
-    MPI_Comm_rank(MPI_COMM_WORLD, &number);
-    std::fprintf(stderr, "mpix-run: rank %d ended with status %d before MPI_Finalize\n", number,
-                 status);
+    std::fprintf(stderr, "mpix-run: rank %d ended with status %d before MPI_Finalize\n",
+                 own_number(), status);
     abort_job(std::max(status, EXIT_FAILURE));
   }
   if (!initialised) MPIX_Launch_withdraw();
@@ -104,7 +113,7 @@ void end_rank(Rank& rank, int status) {
 void* run_rank(void* argument) {
   Rank& rank = *static_cast<Rank*>(argument);
   own_rank = &rank;
-  const RankThread thread;
+  RankThread thread;
   thread.enter();
   const int argc = static_cast<int>(rank.arguments.size());
   for (const Constructor constructor : rank.copy.constructors)
@@ -145,10 +154,13 @@ RankThread::RankThread() : rank_(own_rank) {
 }
 
 RankThread::~RankThread() {
-  if (rank_ != nullptr && --rank_->threads == 0) end_rank(*rank_, EXIT_SUCCESS);
+  if (rank_ == nullptr) return;
+  if (entered_) destroy_thread_locals();
+  if (--rank_->threads == 0) end_rank(*rank_, EXIT_SUCCESS);
 }
 
-void RankThread::enter() const {
+void RankThread::enter() {
+  entered_ = true;
   own_rank = rank_;
   if (rank_ == nullptr) return;
   // Once the rank has ended, its endpoint may go at any moment.
@@ -158,11 +170,17 @@ void RankThread::enter() const {
 
 void exit_own_rank(int status) {
   if (own_rank == nullptr) return;
-  // The first step of libc's exit: the caller's thread_local objects go before the static ones.
-  reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "__call_tls_dtors"))();
+  destroy_thread_locals();
   end_rank(*own_rank, status);
   block_signals();
   for (;;) pause();
+}
+
+void announce_abort(int status) {
+  if (own_rank != nullptr && !own_rank->ended)
+    std::fprintf(stderr, "mpix-run: rank %d called MPI_Abort with status %d\n", own_number(),
+                 status);
+  flush_streams();
 }
 
 void end_process(int status) {

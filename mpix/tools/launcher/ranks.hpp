@@ -24,14 +24,18 @@ class RankThread {
   RankThread& operator=(const RankThread&) = delete;
 
   // Called by that thread.
-  void enter() const;
+  void enter();
 
  private:
   Rank* rank_;
+  bool entered_ = false;
 };
 
 // Returns only on a thread that belongs to no rank.
 void exit_own_rank(int status);
+
+// The base's own message names only the process, and the launcher may kill it before it exits.
+void announce_abort(int status);
 
 // Runs no exit handler, since ranks may still be using what those destroy.
 [[noreturn]] void end_process(int status);

@@ -1,5 +1,6 @@
 // A C++ program whose static object starts and ends MPI.
 #include <mpi.h>
+#include <pthread.h>
 
 #include <cstdio>
 
@@ -24,7 +25,8 @@ struct Farewell {
   ~Farewell() { MPI_Barrier(MPI_COMM_WORLD); }
 };
 
-int main() {
+// With an argument, rank 1 leaves by pthread_exit.
+int main(int argc, char**) {
   thread_local Farewell farewell;
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -35,4 +37,5 @@ int main() {
     MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     if (rank == 0) std::printf("%d ranks are right\n", right);
   }
+  if (argc > 1 && rank == 1) pthread_exit(nullptr);
 }

@@ -1,8 +1,9 @@
-// Stands in front of libc, for the whole process: an exit ends one rank, and a new thread belongs
-// to its parent's rank.
+// Stands in front of the shared libraries, for the whole process: an exit ends one rank, and a new
+// thread belongs to its parent's rank.
 #include <dlfcn.h>
 #include <err.h>
 #include <error.h>
+#include <mpi.h>
 #include <pthread.h>
 #include <threads.h>
 
@@ -15,7 +16,7 @@
 
 #include "mpix/tools/launcher/ranks.hpp"
 
-#define IN_LIBC(function) reinterpret_cast<decltype(&function)>(dlsym(RTLD_NEXT, #function))
+#define ORIGINAL(function) reinterpret_cast<decltype(&function)>(dlsym(RTLD_NEXT, #function))
 
 namespace mpix::launcher {
 namespace {
@@ -62,8 +63,13 @@ void exit(int status) noexcept {
   // MPI_Abort ends in an exit of the base's.
   if (is_in_mpi(__builtin_return_address(0))) end_process(status);
   exit_own_rank(status);
-  IN_LIBC(exit)(status);
+  ORIGINAL(exit)(status);
   __builtin_unreachable();
+}
+
+int MPI_Abort(MPI_Comm communicator, int status) {
+  announce_abort(status);
+  return ORIGINAL(MPI_Abort)(communicator, status);
 }
 
 // libc's own forms of the next five reach its exit directly.
@@ -95,7 +101,7 @@ void error(int status, int number, const char* format, ...) {
   char* words = nullptr;
   if (vasprintf(&words, format, values) < 0) words = nullptr;
   va_end(values);
-  IN_LIBC(error)(0, number, "%s", words != nullptr ? words : format);
+  ORIGINAL(error)(0, number, "%s", words != nullptr ? words : format);
   std::free(words);
   if (status != 0) exit(status);
 }
@@ -103,13 +109,13 @@ void error(int status, int number, const char* format, ...) {
 int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*routine)(void*),
                    void* argument) noexcept {
   return create_in_own_rank(routine, argument, EAGAIN, [&](auto begin, void* start) {
-    return IN_LIBC(pthread_create)(thread, attributes, begin, start);
+    return ORIGINAL(pthread_create)(thread, attributes, begin, start);
   });
 }
 
 int thrd_create(thrd_t* thread, thrd_start_t routine, void* argument) {
   return create_in_own_rank(routine, argument, thrd_nomem, [&](auto begin, void* start) {
-    return IN_LIBC(thrd_create)(thread, begin, start);
+    return ORIGINAL(thrd_create)(thread, begin, start);
   });
 }
 
