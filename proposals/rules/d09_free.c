@@ -44,5 +44,13 @@ int main(int argc, char** argv) {
     CHECK(heard[index] == 7);
   }
   check_room_for(limit);
+
+  create_handles();
+  OK(MPI_Irecv(heard, 1, MPI_INT, MPI_ANY_SOURCE, 0, handles[0], requests));
+  free_handles(count);
+  check_room_for(limit - 1);
+  OK(MPI_Cancel(requests));
+  OK(MPI_Wait(requests, MPI_STATUS_IGNORE));
+  check_room_for(limit);
   return end();
 }

@@ -1,10 +1,11 @@
-/* G6: types, ops and keys are the process's; values, names, handlers and buffers an endpoint's. */
+/* G6: types, ops, infos and keys are shared; values, names, handlers and buffers are not. */
 #include <string.h>
 
 #include "../validation.h"
 
 static MPI_Datatype pair;
 static MPI_Op keep_left;
+static MPI_Info info;
 static int key;
 
 static void copy_left(void* left, void* right, int* length, MPI_Datatype* type) {
@@ -34,6 +35,11 @@ static void talk(int index) {
   CHECK(space_found == space && strcmp(name, name_found) == 0);
   CHECK(attribute(comm, key) == index && has_handler(comm, handler));
   OK(MPI_Comm_delete_attr(comm, key));
+
+  MPI_Comm duplicate;
+  OK(MPI_Comm_dup_with_info(comm, info, &duplicate));
+  OK(MPI_Comm_free(&duplicate));
+  OK(MPI_Info_set(info, name, "set"));
 }
 
 int main(int argc, char** argv) {
@@ -42,8 +48,13 @@ int main(int argc, char** argv) {
   OK(MPI_Type_commit(&pair));
   OK(MPI_Op_create(copy_left, 0, &keep_left));
   OK(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, NULL));
+  OK(MPI_Info_create(&info));
   create_endpoints();
   on_attached_threads(talk);
+  int keys;
+  OK(MPI_Info_get_nkeys(info, &keys));
+  CHECK(keys == (count < 26 ? count : 26));
+  OK(MPI_Info_free(&info));
   OK(MPI_Comm_free_keyval(&key));
   OK(MPI_Op_free(&keep_left));
   OK(MPI_Type_free(&pair));

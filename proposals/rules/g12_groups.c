@@ -37,6 +37,11 @@ static void talk(int index) {
     check_communication(made);
     OK(MPI_Comm_free(&made));
   }
+  /* The ur-endpoint's MPI_COMM_SELF is the base's, and its neighbour's an endpoint's. */
+  if (index < 2) {
+    RAISES(MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_PROCESS, 1 - index, 0, &made),
+           MPI_ERR_COMM);
+  }
   OK(MPI_Group_free(&all));
   OK(MPI_Group_free(&common));
   OK(MPI_Group_free(&extra));

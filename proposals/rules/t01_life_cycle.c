@@ -8,6 +8,9 @@ static void talk(int index) {
   OK(MPIX_Comm_test_threadcomm(threadcomm, &index));
   CHECK(index && size_of(threadcomm) == total);
   CHECK(rank_in(threadcomm) >= first && rank_in(threadcomm) < first + count);
+  RAISES(MPIX_Threadcomm_start(threadcomm), MPI_ERR_COMM);
+  MPI_Comm in_use = threadcomm;
+  RAISES(MPIX_Threadcomm_free(&in_use), MPI_ERR_COMM);
   check_communication(threadcomm);
   OK(MPIX_Threadcomm_finish(threadcomm));
 }
