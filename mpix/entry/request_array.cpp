@@ -12,6 +12,11 @@ MPI_Status* status_at(MPI_Status* statuses, std::size_t position) {
   return statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : statuses + position;
 }
 
+void mark_successes(MPI_Status* statuses, std::size_t first, std::size_t end) {
+  if (statuses == MPI_STATUSES_IGNORE) return;
+  for (std::size_t i = first; i < end; ++i) statuses[i].MPI_ERROR = MPI_SUCCESS;
+}
+
 Request* active_operation(MPI_Request handle) {
   return is_our_request(handle) ? operation_of(checked_request(handle)) : nullptr;
 }
@@ -80,14 +85,12 @@ void RequestArray::update_from_base_view() {
   }
 }
 
-// MPI_ERROR is set in every status if any operation failed, and otherwise in none.
+// MPI_ERROR is set in every status if any operation failed, and otherwise in none. After a failure
+// of the base's, the caller has set it in all but those of our own failures.
 int RequestArray::report(int base_code, MPI_Status* statuses, std::size_t count) {
   if (failures_.empty() && base_code == MPI_SUCCESS) return base_code;
+  if (base_code == MPI_SUCCESS) mark_successes(statuses, 0, count);
   if (statuses != MPI_STATUSES_IGNORE) {
-    // After a failure of its own, the base has set those that it was given.
-    for (MPI_Status& status : std::span(statuses, base_code == MPI_SUCCESS ? count : ended_))
-      status.MPI_ERROR = MPI_SUCCESS;
-
     for (const auto& [position, error] : failures_)
       statuses[position].MPI_ERROR = error.code_for(call_);
   }
@@ -114,19 +117,36 @@ int RequestArray::conclude_all(int base_code, MPI_Status* statuses) {
   return report(base_code, statuses, handles_.size());
 }
 
+// The base gets its own requests without gaps: in MPICH 4.0.2, Waitall aborts on a generalised
+// request beside a null handle, and Testall fails on a persistent collective.
+int RequestArray::wait_for_all_of_base(MPI_Status* statuses) {
+  std::vector<std::size_t> places;
+  std::vector<MPI_Request> requests;
+  std::vector<MPI_Status> results;
+  const bool wanted = statuses != MPI_STATUSES_IGNORE;
+  for (std::size_t i = ended_; i < handles_.size(); ++i) {
+    if (handles_[i] == MPI_REQUEST_NULL) {
+      core::write_empty_status(status_at(statuses, i));
+    } else if (!is_our_request(handles_[i])) {
+      places.push_back(i);
+      requests.push_back(handles_[i]);
+      if (wanted) results.push_back(statuses[i]);
+    }
+  }
+  const int code = MPIX_BASE(Waitall)(static_cast<int>(requests.size()), requests.data(),
+                                      wanted ? results.data() : MPI_STATUSES_IGNORE);
+  if (code != MPI_SUCCESS) mark_successes(statuses, 0, handles_.size());
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    handles_[places[i]] = requests[i];
+    if (wanted) statuses[places[i]] = results[i];
+  }
+  return code;
+}
+
 int RequestArray::wait_all(MPI_Status* statuses) {
   if (!has_base_) return conclude_all(MPI_SUCCESS, statuses);
-  // Not the base's Waitall: it aborts on a pending generalised request beside a null handle.
-  int code = MPI_SUCCESS;
-  repeat(true, [&](const Survey& found) {
-    if (found.pending != nullptr) return false;
-    int flag = 0;
-    code = MPIX_BASE(Testall)(static_cast<int>(handles_.size() - ended_), base_view() + ended_,
-                              &flag, status_at(statuses, ended_));
-    return flag != 0 || code != MPI_SUCCESS;
-  });
-  update_from_base_view();
-  return conclude_all(code, statuses);
+  repeat(true, [](const Survey& found) { return found.pending == nullptr; });
+  return conclude_all(wait_for_all_of_base(statuses), statuses);
 }
 
 int RequestArray::test_all(int& flag, MPI_Status* statuses) {
@@ -136,7 +156,8 @@ int RequestArray::test_all(int& flag, MPI_Status* statuses) {
     code = MPIX_BASE(Testall)(static_cast<int>(handles_.size()), base_view(), &flag, statuses);
     update_from_base_view();
   }
-  return flag != 0 ? conclude_all(code, statuses) : code;
+  // After a failure the statuses say that ours have ended, even if some of the base's have not.
+  return flag != 0 || code != MPI_SUCCESS ? conclude_all(code, statuses) : code;
 }
 
 int RequestArray::take_any(bool block, int& index, int& flag, MPI_Status* status) {
@@ -177,6 +198,7 @@ int RequestArray::take_some(bool block, int& count, int* indexes, MPI_Status* st
       const Request* operation = active_operation(handles_[i]);
       if (operation == nullptr || !operation->complete()) continue;
       indexes[count] = static_cast<int>(i);
+      if (code != MPI_SUCCESS) mark_successes(statuses, count, count + 1);
       conclude_into(i, statuses, count++);
     }
     return count != 0 || code != MPI_SUCCESS;

@@ -66,6 +66,7 @@ class RequestArray {
   // The array with null handles in the place of ours, and the way back.
   MPI_Request* base_view();
   void update_from_base_view();
+  int wait_for_all_of_base(MPI_Status* statuses);
   void conclude_into(std::size_t index, MPI_Status* statuses, std::size_t position);
   int conclude_all(int base_code, MPI_Status* statuses);
   int report(int base_code, MPI_Status* statuses, std::size_t count);

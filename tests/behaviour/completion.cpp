@@ -154,6 +154,59 @@ RANKS_TEST(Completion, EveryFamilyCompletesAMixedArray) {
   }
 }
 
+RANKS_TEST(Completion, WaitallTakesAPersistentCollectiveOfTheBase) {
+  const Ring ring(comm, rank, size);
+  MPI_Comm alone = MPI_COMM_NULL;
+  harness::on_threads(1, [&](int) { EXPECT_MPI(MPI_Comm_dup(MPI_COMM_SELF, &alone)); });
+  int value = 0, sum = 0;
+  std::array<MPI_Request, 3> requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+  ASSERT_MPI(
+      MPI_Allreduce_init(&size, &sum, 1, MPI_INT, MPI_SUM, alone, MPI_INFO_NULL, &requests[1]));
+  ASSERT_MPI(MPI_Start(&requests[1]));
+  requests[2] = ring.start_receive(value, 0);
+  ring.send(7, 0);
+  std::array<MPI_Status, 3> statuses{};
+  EXPECT_MPI(MPI_Waitall(3, requests.data(), statuses.data()));
+  EXPECT_EQ(sum, size);
+  EXPECT_TRUE(is_empty(statuses[0]));
+  EXPECT_TRUE(describes(statuses[2], ring.previous, 0, 4));
+  EXPECT_MPI(MPI_Request_free(&requests[1]));
+  EXPECT_MPI(MPI_Comm_free(&alone));
+}
+
+RANKS_TEST(Completion, AFailureOfTheBaseLeavesTrueStatuses, .endpoints_only = true) {
+  const Ring ring(comm, rank, size);
+  const Ring base(base_communicator(), 0, 1);
+  const std::string too_long = payload(8, 0);
+  for (const std::string_view call : {"Waitall", "Testall", "Waitsome"}) {
+    SCOPED_TRACE(call);
+    std::array<int, 2> values{};
+    Generalised late;
+    const MPI_Request send = base.start_send(too_long, rank);
+    std::array requests{ring.start_receive(values[0], 0), base.start_receive(values[1], rank),
+                        late.request};
+    finish(send);
+    ring.send(1, 0);
+    while (is_pending(requests[0])) std::this_thread::yield();
+    std::array<MPI_Status, 3> statuses{};
+    for (MPI_Status& status : statuses) status.MPI_ERROR = MPI_ERR_OTHER;
+    std::array indices{0, 1, 2};
+    int count = 2, flag = 0;
+    EXPECT_MPI_ERROR(call == "Waitall"   ? MPI_Waitall(2, requests.data(), statuses.data())
+                     : call == "Testall" ? MPI_Testall(3, requests.data(), &flag, statuses.data())
+                                         : MPI_Waitsome(3, requests.data(), &count, indices.data(),
+                                                        statuses.data()),
+                     MPI_ERR_IN_STATUS);
+    EXPECT_EQ(count, 2);
+    for (const int at : {0, 1}) {
+      EXPECT_MPI_ERROR(statuses[at].MPI_ERROR, indices[at] == 0 ? MPI_SUCCESS : MPI_ERR_TRUNCATE);
+      EXPECT_EQ(requests[at], MPI_REQUEST_NULL);
+    }
+    EXPECT_MPI(MPI_Grequest_complete(late.request));
+    finish(late.request);
+  }
+}
+
 RANKS_TEST(Completion, AnyAndSomeReturnOnlyWhatIsDone) {
   const Ring ring(comm, rank, size);
   for (const auto& [name, complete] : std::span(completers).subspan(2)) {
