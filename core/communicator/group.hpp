@@ -27,6 +27,7 @@ class Group {
   int size() const { return static_cast<int>(members_->size()); }
   Identity owner() const { return owner_; }
   int rank() const { return rank_; }
+  Group owned_by(Identity owner) const { return {members_, owner}; }
 
   // These check their arguments, and keep the owner.
   Group include(std::span<const int> ranks) const;

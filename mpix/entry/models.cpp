@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "core/models/static_model.hpp"
+#include "mpix/entry/communicators/arguments.hpp"
 #include "mpix/entry/parent.hpp"
 
 namespace mpix::entry {
@@ -26,11 +27,7 @@ core::Wish wish_for(int count, int least, const void* handles) {
 }
 
 bool promises_same_count(MPI_Info info) {
-  std::array<char, 8> value{};
-  int found = 0;
-  if (info != MPI_INFO_NULL)
-    MPIX_BASE(Info_get)(info, "same_num_ep", value.size() - 1, value.data(), &found);
-  return found != 0 && strcasecmp(value.data(), "true") == 0;
+  return strcasecmp(info_value(info, "same_num_ep").value_or("").c_str(), "true") == 0;
 }
 
 void create_static(int count, MPIX_Endpoint* handles) {
@@ -52,7 +49,10 @@ void create_dynamic(MPI_Comm handle, int count, MPI_Info info, MPI_Comm* handles
   const ParentCommunicator parent(handle);
   parent.guard([&] {
     core::Wish wish = wish_for(count, 0, handles);
-    wish.same_count_promised = promises_same_count(info);
+    if (!wish.objection) {
+      wish.objection =
+          core::objection_of([&] { wish.same_count_promised = promises_same_count(info); });
+    }
     const core::NewEndpoints made = core::create_endpoints(parent, wish);
     const auto handler = parent.error_handler();
     std::fill_n(handles, count, MPI_COMM_NULL);

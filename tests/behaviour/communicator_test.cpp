@@ -335,6 +335,13 @@ PROCESS_TEST(Communicator, HandlesForDifferentRanksAreAliased) {
   EXPECT_EQ(ask(MPI_Comm_compare, comm, endpoints_of(comm, 1)[0]), MPI_CONGRUENT);
 }
 
+PROCESS_TEST(Communicator, ABadInfoOnOneCallerFailsTheCreationEverywhere) {
+  const MPI_Info info = rank == 0 ? static_cast<MPI_Info>(MPI_INT) : MPI_INFO_NULL;
+  MPI_Comm handle = MPI_COMM_NULL;
+  EXPECT_MPI_ERROR(MPIX_Comm_create_endpoints(comm, 1, info, &handle), MPI_ERR_INFO);
+  EXPECT_EQ(handle, MPI_COMM_NULL);
+}
+
 // The two sides' endpoints are made apart, so their addresses must travel with the call.
 PROCESS_TEST(Intercommunicator, JoinsEndpointsThatHaveNeverMet, .least_ranks = 2) {
   const auto peers = endpoints_of(comm, 1);

@@ -95,6 +95,17 @@ static void threads(void) {
   CHECK(barriers == 3);
 }
 
+static int rank_in_union(MPI_Comm first, MPI_Comm second) {
+  MPI_Group groups[3];
+  MPI_Comm_group(first, &groups[0]);
+  MPI_Comm_group(second, &groups[1]);
+  MPI_Group_union(groups[0], groups[1], &groups[2]);
+  int found = -1;
+  MPI_Group_rank(groups[2], &found);
+  for (int index = 0; index < 3; ++index) MPI_Group_free(&groups[index]);
+  return found;
+}
+
 static void models(void) {
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   MPIX_Endpoint endpoint;
@@ -107,6 +118,7 @@ static void models(void) {
     const int thread = omp_get_thread_num();
     CHECK(rank_in(handles[thread]) == 2 * rank + thread);
     CHECK(sum_over(handles[thread], 1) == 2 * size);
+    CHECK(rank_in_union(MPI_COMM_WORLD, handles[thread]) == thread * size + rank);
     MPI_Comm_free(&handles[thread]);
     MPIX_Threadcomm_start(shared);
     CHECK(rank_in(shared) == 2 * rank + thread && sum_over(shared, 1) == 2 * size);

@@ -87,7 +87,11 @@ int combine(Forward base, MPI_Group first, MPI_Group second, MPI_Group* result) 
   if (!is_our_group(first) && !is_our_group(second)) return base();
   MPI_Group& handle = required(result, "newgroup");
   const auto [one, other] = pair_from(first, second);
-  handle = handle_for((one.*operation)(other));
+  const Group made = (one.*operation)(other);
+  // Under mpix-run the rank's own groups stand for the base's, which take the other's owner.
+  const Communicator* world = core::binding.world;
+  const bool yields = world != nullptr && one.owner() == world->identity();
+  handle = handle_for(yields ? made.owned_by(other.owner()) : made);
   return MPI_SUCCESS;
 }
 
