@@ -26,11 +26,6 @@ const Binding& binding_of(int endpoint) {
 }
 
 void free_static_endpoints() {
-  // Each endpoint's MPI_COMM_SELF goes first, and its callbacks run as that endpoint.
-  for (const Binding& each : created.load()->bindings) {
-    binding = each;
-    if (each.self != nullptr) each.self->attributes.discard(MPI_COMM_SELF);
-  }
   // Buffered messages still refer to their buffers, so those outlive the endpoints.
   static const StaticEndpoints* kept = nullptr;
   kept = created.exchange(nullptr);
@@ -89,6 +84,19 @@ void detach_thread(int endpoint) {
   }
   note_detachment(binding.process->endpoint().card().address);
   binding = {};
+}
+
+void become_ur_endpoint() {
+  if (created.load() != nullptr) binding = binding_of(0);
+}
+
+void delete_static_self_attributes() {
+  if (created.load() == nullptr) return;
+  for (const Binding& each : created.load()->bindings) {
+    binding = each;
+    if (each.self != nullptr) each.self->attributes.discard(MPI_COMM_SELF);
+  }
+  become_ur_endpoint();
 }
 
 Communicator& resolve_unattached(MPI_Comm handle, Use use) {

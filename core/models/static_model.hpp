@@ -12,6 +12,11 @@ void create_static_endpoints(const Parent& world, const Wish& wish);
 void attach_thread(int endpoint);
 void detach_thread(int endpoint);
 
+// For the thread in MPI_Finalize, whatever it holds. Without static endpoints they do nothing.
+void become_ur_endpoint();
+// The callbacks on each endpoint's own MPI_COMM_SELF run as that endpoint.
+void delete_static_self_attributes();
+
 // MPIX_COMM_TWORLD or MPIX_COMM_PROCESS for a thread with no endpoint. Throws for all but its size.
 Communicator& resolve_unattached(MPI_Comm handle, Use use);
 

@@ -13,6 +13,7 @@
 #include "core/diagnosis/leftovers.hpp"
 #include "core/endpoint/waiter.hpp"
 #include "core/process/cores.hpp"
+#include "core/process/final_attributes.hpp"
 #include "core/process/progress.hpp"
 #include "core/process/sharing.hpp"
 #include "core/process/statistics.hpp"
@@ -88,6 +89,8 @@ void Runtime::start() {
   };
   MPIX_BASE(Comm_create_keyval)(MPI_COMM_NULL_COPY_FN, finish, &key, nullptr);
   MPIX_BASE(Comm_set_attr)(MPI_COMM_SELF, key, nullptr);
+  // The base may have set it through our entry point, but this one is the base's to delete.
+  forget_final_attribute(MPI_COMM_SELF, key);
   MPIX_BASE(Comm_free_keyval)(&key);
 }
 
@@ -160,8 +163,6 @@ void Runtime::at_finalize(std::function<void()> action) {
   const std::lock_guard lock(mutex_);
   final_actions_.push_back(std::move(action));
 }
-
-void Runtime::prepare_to_finalize() { stop_progress_thread(); }
 
 void Runtime::finish() {
   if (checking) {

@@ -12,11 +12,9 @@ namespace mpix::core {
 class Runtime {
  public:
   // Collective over MPI_COMM_WORLD, once the base is initialised. A bad setting on any process
-  // is reported once, and ends them all.
+  // is reported once, and ends them all. The runtime ends when the base's MPI_Finalize deletes the
+  // last attribute of MPI_COMM_SELF.
   static void start();
-  // Before the base's MPI_Finalize. The rest follows when that deletes the attributes of
-  // MPI_COMM_SELF, after the users' callbacks, which may still use endpoints.
-  static void prepare_to_finalize();
   static bool running();
 
   const Settings& settings() const { return settings_; }

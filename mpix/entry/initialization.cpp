@@ -1,5 +1,7 @@
 // The start and end of MPI.
-#include "core/models/binding.hpp"
+#include "core/models/static_model.hpp"
+#include "core/process/final_attributes.hpp"
+#include "core/process/progress.hpp"
 #include "core/process/runtime.hpp"
 #include "mpix/entry/entry.hpp"
 #include "mpix/entry/launched.hpp"
@@ -20,9 +22,20 @@ int init(Forward base, int* argc, char*** argv) {
   return init_thread(base, argc, argv, MPI_THREAD_SINGLE, &provided);
 }
 
+int run_delete_callbacks() {
+  core::become_ur_endpoint();
+  if (const int code = core::delete_final_attributes(MPI_COMM_SELF); code != MPI_SUCCESS)
+    return code;
+  core::delete_static_self_attributes();
+  return core::delete_final_attributes(MPI_COMM_WORLD);
+}
+
 int finalize(Forward base) {
   if (core::binding.launched != nullptr) return finalize_launched_rank();
-  core::Runtime::prepare_to_finalize();
+  if (core::progress_thread_runs()) {
+    if (const int code = run_delete_callbacks(); code != MPI_SUCCESS) return code;
+  }
+  core::stop_progress_thread();
   return base();
 }
 

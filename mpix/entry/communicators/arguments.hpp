@@ -41,16 +41,16 @@ inline MPI_Comm handle_of(const Communicator* communicator) {
   throw core::RoutedError(error, handle, core::ErrorHandler::of_base(handle));
 }
 
-// The route for a constructor with one body for our communicators, and one, as Custom takes it,
+// The route for a call with one body for our communicators, and one, as Custom takes it,
 // for the base's.
-template <auto ours, auto base_body>
+template <auto ours, auto base_body, Use use = Use::communicate>
 struct OnEither {
   template <class Base, class... Arguments>
   static int route(Call call, const Base& base, Arguments... arguments) {
     const auto on_base = [&](Arguments... same) {
       return Custom<base_body>::route(call, base, same...);
     };
-    return OnCommunicator<ours>::route(call, on_base, arguments...);
+    return OnCommunicator<ours, use>::route(call, on_base, arguments...);
   }
 };
 

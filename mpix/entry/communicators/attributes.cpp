@@ -3,8 +3,9 @@
 
 #include <climits>
 
+#include "core/process/final_attributes.hpp"
 #include "core/process/runtime.hpp"
-#include "mpix/entry/on_communicator.hpp"
+#include "mpix/entry/communicators/arguments.hpp"
 
 // The Fortran bindings call these in place of the MPI_ names. They are in no public header.
 extern "C" {
@@ -109,6 +110,17 @@ void erase(Communicator& communicator, int keyval) {
   communicator.attributes.erase(communicator.handle(), keyval);
 }
 
+template <auto note, class... Rest>
+int change_on_base(Forward base, MPI_Comm handle, int keyval, Rest... /*rest*/) {
+  const int code = base();
+  if (code == MPI_SUCCESS) note(handle, keyval);
+  return code;
+}
+
+template <auto ours, class... Value>
+using Setter = OnEither<ours, change_on_base<core::note_final_attribute, Value...>, Use::local>;
+using Eraser = OnEither<erase, change_on_base<core::forget_final_attribute>, Use::local>;
+
 }  // namespace
 
 MPIX_ENTRY(Comm_create_keyval, 4, Custom<create_keyval>)
@@ -117,10 +129,10 @@ MPIX_ENTRY(Comm_free_keyval, 1, Custom<free_keyval>)
 MPIX_ENTRY(Keyval_free, 1, Custom<free_keyval>)
 MPIX_ENTRY(Comm_get_attr, 4, Custom<get>)
 MPIX_ENTRY(Attr_get, 4, Custom<get>)
-MPIX_ENTRY(Comm_set_attr, 3, OnCommunicator<set, Use::local>)
-MPIX_ENTRY(Attr_put, 3, OnCommunicator<set, Use::local>)
-MPIX_ENTRY(Comm_delete_attr, 2, OnCommunicator<erase, Use::local>)
-MPIX_ENTRY(Attr_delete, 2, OnCommunicator<erase, Use::local>)
+MPIX_ENTRY(Comm_set_attr, 3, Setter<set, void*>)
+MPIX_ENTRY(Attr_put, 3, Setter<set, void*>)
+MPIX_ENTRY(Comm_delete_attr, 2, Eraser)
+MPIX_ENTRY(Attr_delete, 2, Eraser)
 
 extern "C" MPIX_EXPORT int MPII_Comm_get_attr(MPI_Comm handle, int keyval, void* value, int* flag,
                                               ValueKind kind) {
@@ -131,9 +143,9 @@ extern "C" MPIX_EXPORT int MPII_Comm_get_attr(MPI_Comm handle, int keyval, void*
 
 extern "C" MPIX_EXPORT int MPII_Comm_set_attr(MPI_Comm handle, int keyval, void* value,
                                               ValueKind kind) {
-  return OnCommunicator<set_as, Use::local>::route(
-      {"MPI_Comm_set_attr", __builtin_return_address(0)}, MPIX_BASE_SYMBOL(MPII_Comm_set_attr),
-      handle, keyval, value, kind);
+  return Setter<set_as, void*, ValueKind>::route({"MPI_Comm_set_attr", __builtin_return_address(0)},
+                                                 MPIX_BASE_SYMBOL(MPII_Comm_set_attr), handle,
+                                                 keyval, value, kind);
 }
 
 extern "C" MPIX_EXPORT void MPII_Keyval_set_proxy(int keyval, core::Callbacks::CopyProxy* copy,
