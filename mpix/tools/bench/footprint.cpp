@@ -86,7 +86,8 @@ std::vector<Sample> blocked(const Rank& rank, std::size_t /*size*/) {
 
 std::vector<Sample> flood(const Rank& rank, std::size_t count) {
   const auto heap = [] { return static_cast<double>(mallinfo2().uordblks + mallinfo2().hblkhd); };
-  const double before = heap();
+  // One thread only: where malloc is replaced, the first call sets up glibc's heap without a lock.
+  const double before = rank.rank == 0 ? heap() : 0;
   MPI_Barrier(rank.comm);
   if (rank.rank == 1) {
     for (std::size_t i = 0; i <= count; ++i)
