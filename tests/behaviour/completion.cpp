@@ -133,12 +133,14 @@ RANKS_TEST(Completion, EveryFamilyCompletesAMixedArray) {
                                       ring.start_send(large, 4),
                                       ring.start_send(small, 2)};
     ASSERT_MPI(MPI_Irecv(inbox.data(), 200000, MPI_BYTE, ring.previous, 4, comm, &requests[4]));
-    const std::jthread latecomer([&] {
+    std::jthread latecomer([&] {
       base.send(42, rank);
       EXPECT_MPI(MPI_Grequest_complete(generalised.request));
     });
     Completed completed;
     while (completed.size() < 6) ASSERT_MPI(complete(requests, completed));
+    // MPICH 5 may free the request in MPI_Grequest_complete, after the wait for it has returned.
+    latecomer.join();
 
     std::vector<MPI_Status> statuses(requests.size());
     for (const auto& [index, status] : completed) statuses.at(index) = status;
