@@ -139,10 +139,12 @@ RANKS_TEST(Completion, EveryFamilyCompletesAMixedArray) {
       base.send(42, rank);
       EXPECT_MPI(MPI_Grequest_complete(generalised.request));
     });
+    // MPICH 4.0.2's own Waitall aborts on a pending generalised request beside a null handle.
+    if (!harness::on_endpoints() && std::string_view(name) == "Waitall") latecomer.join();
     Completed completed;
     while (completed.size() < 6) ASSERT_MPI(complete(requests, completed));
     // MPICH 5 may free the request in MPI_Grequest_complete, after the wait for it has returned.
-    latecomer.join();
+    if (latecomer.joinable()) latecomer.join();
 
     std::vector<MPI_Status> statuses(requests.size());
     for (const auto& [index, status] : completed) statuses.at(index) = status;
