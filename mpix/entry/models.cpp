@@ -2,8 +2,9 @@
 #include <mpix/endpoints.h>
 #include <strings.h>
 
+#include "core/communicator/agreement.hpp"
 #include "core/models/static_model.hpp"
-#include "mpix/entry/communicators/arguments.hpp"
+#include "mpix/entry/infos.hpp"
 #include "mpix/entry/parent.hpp"
 
 namespace mpix::entry {

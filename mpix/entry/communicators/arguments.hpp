@@ -14,8 +14,6 @@ std::span<Value> checked_array(Value* values, int count, const char* name) {
   return {values, static_cast<std::size_t>(count)};
 }
 
-// Nothing for MPI_INFO_NULL, or a key that it lacks.
-std::optional<std::string> info_value(MPI_Info info, const char* key);
 // The communicator's assertions, changed by those in the info.
 std::uint8_t assertions_with(MPI_Info info, std::uint8_t assertions = 0);
 

@@ -5,6 +5,7 @@
 
 #include "core/diagnosis/collective_check.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
+#include "mpix/entry/infos.hpp"
 
 namespace mpix::entry {
 namespace {
@@ -81,9 +82,7 @@ int color_for(const Communicator& parent, int type, MPI_Info info) {
     }
     case MPI_COMM_TYPE_HW_UNGUIDED:
       if (!spans_nodes(parent)) return MPI_UNDEFINED;
-      if (info != MPI_INFO_NULL) {
-        core::check_code(MPIX_BASE(Info_set)(info, resource_key, "mpi_shared_memory"));
-      }
+      if (info != MPI_INFO_NULL) set_info_value(info, resource_key, "mpi_shared_memory");
       return node;
     case MPIX_COMM_TYPE_NEIGHBORHOOD:
     case MPI_UNDEFINED: return MPI_UNDEFINED;

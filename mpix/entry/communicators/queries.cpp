@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "mpix/entry/communicators/arguments.hpp"
+#include "mpix/entry/infos.hpp"
 
 namespace mpix::entry {
 namespace {
@@ -133,7 +134,7 @@ net::PortReport report_of(Endpoint& endpoint) {
 void get_info(Communicator& communicator, MPI_Info* result) {
   core::check_code(MPIX_BASE(Info_create)(&required(result, "info_used")));
   const auto set = [&](const char* key, const std::string& value) {
-    core::check_code(MPIX_BASE(Info_set)(*result, key, value.c_str()));
+    set_info_value(*result, key, value.c_str());
   };
   const unsigned assertions = labels_of(communicator).assertions;
   for (std::size_t i = 0; i < assertion_keys.size(); ++i) {
@@ -171,15 +172,6 @@ void require_intra(const Communicator& communicator) {
 
 void require_inter(const Communicator& communicator) {
   if (!communicator.inter()) core::fail(MPI_ERR_COMM, "this is not an intercommunicator");
-}
-
-std::optional<std::string> info_value(MPI_Info info, const char* key) {
-  if (info == MPI_INFO_NULL) return {};
-  std::array<char, MPI_MAX_INFO_VAL + 1> value{};
-  int length = value.size();
-  int found = 0;
-  core::check_code(MPIX_BASE(Info_get_string)(info, key, &length, value.data(), &found));
-  return found != 0 ? std::optional<std::string>(value.data()) : std::nullopt;
 }
 
 std::uint8_t assertions_with(MPI_Info info, std::uint8_t assertions) {

@@ -1,0 +1,38 @@
+// Threads that change one info while endpoints read it.
+#include <barrier>
+#include <string>
+
+#include "tests/behaviour/communicator_tools.hpp"
+
+namespace {
+using namespace tools;
+
+std::string value_of(MPI_Info info, const std::string& key) {
+  char value[MPI_MAX_INFO_VAL + 1] = "";
+  int length = sizeof value;
+  return ask(MPI_Info_get_string, info, key.c_str(), &length, value) != 0 ? value : "(none)";
+}
+
+PROCESS_TEST(SharedInfo, KeepsEveryThreadsChanges) {
+  constexpr int threads = 3, keys = 40;
+  const std::vector<Comm> endpoints = endpoints_of(MPI_COMM_SELF, threads);
+  for (int round = 0; round < harness::rounds(200); ++round) {
+    const Info info = make<Info>(MPI_Info_create);
+    std::barrier start(threads);
+    harness::on_threads(threads, [&](int thread) {
+      start.arrive_and_wait();
+      for (int index = 0; index < keys; ++index) {
+        const std::string key = std::to_string(thread * keys + index);
+        ASSERT_MPI(MPI_Info_set(info, "mpi_assert_no_any_tag", "true"));
+        ASSERT_MPI(MPI_Info_set(info, key.c_str(), key.c_str()));
+        ASSERT_MPI(MPI_Comm_set_info(endpoints[thread], info));
+        ASSERT_EQ(value_of(make<Info>(MPI_Info_dup, info), key), key);
+        ASSERT_EQ(value_of(info, key), key);
+        if (index % 2 == 0) ASSERT_MPI(MPI_Info_delete(info, key.c_str()));
+      }
+    });
+    ASSERT_EQ(ask(MPI_Info_get_nkeys, info), 1 + threads * keys / 2);
+  }
+}
+
+}  // namespace
