@@ -14,7 +14,8 @@ endif()
 # mpix_add_mpi_test(NAME name PROCESSES n COMMAND program arguments...
 #                   [ENVIRONMENT A=b...] [LABELS label...] [TIMEOUT seconds]
 #                   [STATUS number|failure] [OUTPUT extended-regular-expression])
-# `program` may be a target. The label is `everyday` unless others are given.
+# `program` may be a target. The label is `everyday` unless others are given. One process that
+# must end with a status above 1 runs without the launcher.
 function(mpix_add_mpi_test)
   cmake_parse_arguments(PARSE_ARGV 0 test "" "NAME;PROCESSES;TIMEOUT;STATUS;OUTPUT"
                         "COMMAND;ENVIRONMENT;LABELS")
@@ -28,7 +29,11 @@ function(mpix_add_mpi_test)
   if(NOT test_TIMEOUT)
     set(test_TIMEOUT 600)
   endif()
-  set(command ${MPIX_TEST_LAUNCHER} -n ${test_PROCESSES} ${program} ${test_COMMAND})
+  set(command ${program} ${test_COMMAND})
+  # Now and then mpiexec gives 1 for the status of a lone process that ends without MPI_Finalize.
+  if(NOT (test_PROCESSES EQUAL 1 AND test_STATUS GREATER 1))
+    list(PREPEND command ${MPIX_TEST_LAUNCHER} -n ${test_PROCESSES})
+  endif()
   if(test_STATUS OR test_OUTPUT)
     if(NOT test_STATUS)
       set(test_STATUS 0)
