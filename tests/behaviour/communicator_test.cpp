@@ -26,9 +26,7 @@ Info info_with(const char* key, const char* value) {
 }
 
 std::string hint(MPI_Comm comm, const char* key) {
-  std::array<char, 100> value{};
-  const int found = ask(MPI_Info_get, make<Info>(MPI_Comm_get_info, comm), key, 99, value.data());
-  return found != 0 ? value.data() : "(none)";
+  return value_of(make<Info>(MPI_Comm_get_info, comm), key);
 }
 
 std::string name_of(MPI_Comm comm) {

@@ -1,6 +1,8 @@
 // What the tests of communicators, groups, attributes and topologies have in common.
 #pragma once
 
+#include <array>
+#include <string>
 #include <vector>
 
 #include "tests/harness/harness.hpp"
@@ -42,6 +44,11 @@ Result make(Constructor constructor, Arguments&&... arguments) {
   Result result;
   EXPECT_MPI(constructor(arguments..., result.out()));
   return result;
+}
+
+inline std::string value_of(MPI_Info info, const std::string& key) {
+  std::array<char, 100> value{};
+  return ask(MPI_Info_get, info, key.c_str(), 99, value.data()) != 0 ? value.data() : "(none)";
 }
 
 inline std::vector<Comm> endpoints_of(MPI_Comm parent, int count) {

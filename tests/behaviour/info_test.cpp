@@ -7,12 +7,6 @@
 namespace {
 using namespace tools;
 
-std::string value_of(MPI_Info info, const std::string& key) {
-  char value[MPI_MAX_INFO_VAL + 1] = "";
-  int length = sizeof value;
-  return ask(MPI_Info_get_string, info, key.c_str(), &length, value) != 0 ? value : "(none)";
-}
-
 PROCESS_TEST(SharedInfo, KeepsEveryThreadsChanges) {
   constexpr int threads = 3, keys = 40;
   const std::vector<Comm> endpoints = endpoints_of(MPI_COMM_SELF, threads);
@@ -28,6 +22,15 @@ PROCESS_TEST(SharedInfo, KeepsEveryThreadsChanges) {
         ASSERT_MPI(MPI_Comm_set_info(endpoints[thread], info));
         ASSERT_EQ(value_of(make<Info>(MPI_Info_dup, info), key), key);
         ASSERT_EQ(value_of(info, key), key);
+        char text[MPI_MAX_INFO_KEY + 1] = "";
+        int length = 0;
+        ASSERT_TRUE(ask(MPI_Info_get_valuelen, info, key.c_str(), &length));
+        ASSERT_EQ(length, std::ssize(key));
+        length = sizeof text;
+        ASSERT_TRUE(ask(MPI_Info_get_string, info, key.c_str(), &length, text));
+        ASSERT_EQ(text, key);
+        ASSERT_MPI(MPI_Info_get_nthkey(info, 0, text));
+        ASSERT_STREQ(text, "mpi_assert_no_any_tag");
         if (index % 2 == 0) ASSERT_MPI(MPI_Info_delete(info, key.c_str()));
       }
     });
