@@ -46,8 +46,11 @@ struct Window {
 // Takes what a port's poll finds. It does not call back into any port or link.
 class Receiver {
  public:
-  // The payload is valid only during the call.
-  virtual void deliver(Address from, const Envelope& envelope,
+  // The payload is valid only during the call. False declines the packet: the port keeps it, with
+  // all that follow from that peer, and offers it again in every later poll. Meanwhile the port
+  // needs a poll, its memory stays bounded, and the sender comes to find no room. A declined packet
+  // is not work. Does not throw.
+  virtual bool deliver(Address from, const Envelope& envelope,
                        std::span<const std::byte> payload) = 0;
   // Ends a fetch. After a failed one the caller gets the data in packets.
   virtual void fetched(void* cookie, bool succeeded) = 0;

@@ -162,8 +162,14 @@ void Endpoint::take(Request& receive, Arrival& arrival) {
   unexpected_.recycle(arrival);
 }
 
-void Endpoint::deliver(net::Address from, const net::Envelope& envelope,
+bool Endpoint::deliver(net::Address from, const net::Envelope& envelope,
                        std::span<const std::byte> payload) {
+  dispatch(from, envelope, payload);
+  return true;
+}
+
+void Endpoint::dispatch(net::Address from, const net::Envelope& envelope,
+                        std::span<const std::byte> payload) {
   const auto kind = static_cast<Packet>(envelope.kind);
   const Key key(Context{envelope.first}, envelope.second);
   if (kind == Packet::cancel) return withdraw_announcement(from, key, payload);

@@ -196,7 +196,7 @@ class alignas(4096) Endpoint final : public net::Receiver {
   const Peer* destination_of(const Request& send) const;
   std::vector<Request*> requests() const { return requests_.in_use(); }
 
-  void deliver(net::Address from, const net::Envelope& envelope,
+  bool deliver(net::Address from, const net::Envelope& envelope,
                std::span<const std::byte> payload) override;
   // Takes a message of few bytes if a plain receive waits for it, and otherwise changes nothing.
   [[gnu::always_inline]] bool deliver_quickly(const net::Envelope& envelope,
@@ -259,6 +259,8 @@ class alignas(4096) Endpoint final : public net::Receiver {
   static std::size_t truncate(Request& receive, std::size_t sent);
   void accept(Request& receive, Key key, net::Address from, Packet kind,
               std::span<const std::byte> payload);
+  void dispatch(net::Address from, const net::Envelope& envelope,
+                std::span<const std::byte> payload);
   void withdraw_announcement(net::Address from, Key key, std::span<const std::byte> payload);
   // A request's communicator, or a transfer, must hold its card.
   Peer& known_peer(net::Address address);

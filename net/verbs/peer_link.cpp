@@ -90,7 +90,8 @@ bool PeerLink::transmit(Route route, const Header& header, std::span<const std::
 
 void PeerLink::accept(const Envelope& envelope, std::span<const std::byte> payload) {
   if (envelope.kind < static_cast<std::uint8_t>(Control::offer)) [[likely]] {
-    return port_.receiver_->deliver(peer_->address, envelope, payload);
+    port_.receiver_->deliver(peer_->address, envelope, payload);
+    return;
   }
   take_control(static_cast<Control>(envelope.kind), payload);
 }

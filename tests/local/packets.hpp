@@ -22,8 +22,12 @@ inline void fill_packet(std::byte* payload, std::size_t bytes, Address from, std
 
 // The envelope holds the packet's number and its size.
 struct Checker final : Receiver {
-  void deliver(Address from, const Envelope& envelope,
+  bool deliver(Address from, const Envelope& envelope,
                std::span<const std::byte> payload) override {
+    check(from, envelope, payload);
+    return true;
+  }
+  void check(Address from, const Envelope& envelope, std::span<const std::byte> payload) {
     ++total;
     if (testing::Test::HasFailure()) return;
     ASSERT_EQ(envelope.first, received[from]++);

@@ -24,12 +24,13 @@ constexpr std::array sizes{0, 8,    12,   13,   1,    140, 141,  896, 897,
 
 }  // namespace
 
-void Node::deliver(Address from, const Envelope& envelope, std::span<const std::byte> payload) {
+bool Node::deliver(Address from, const Envelope& envelope, std::span<const std::byte> payload) {
   const std::uint64_t number = received[from]++;
-  ASSERT_EQ(envelope.first, number);
-  ASSERT_EQ(envelope.second, payload.size());
-  ASSERT_EQ(envelope.kind, number % 128);
-  ASSERT_EQ(std::memcmp(payload.data(), pattern(number, payload.size()).data(), payload.size()), 0);
+  EXPECT_EQ(envelope.first, number);
+  EXPECT_EQ(envelope.second, payload.size());
+  EXPECT_EQ(envelope.kind, number % 128);
+  EXPECT_EQ(std::memcmp(payload.data(), pattern(number, payload.size()).data(), payload.size()), 0);
+  return true;
 }
 
 PortReport Node::report() const {

@@ -17,7 +17,7 @@ namespace mpix::net::verbs {
 inline constexpr std::uint64_t ordinary_memlock = 8 << 20;
 
 struct Node final : Receiver {
-  void deliver(Address from, const Envelope& envelope, std::span<const std::byte> payload) override;
+  bool deliver(Address from, const Envelope& envelope, std::span<const std::byte> payload) override;
   void fetched(void* cookie, bool succeeded) override { fetches[cookie] = succeeded; }
   void lost(Address, const std::string& reason) override { losses += reason; }
 
