@@ -145,6 +145,11 @@ constexpr Setting table[] = {
     {"MPIX_STATS", "0", "0 or 1, off or on, no or yes, false or true",
      "Prints a line of statistics for each endpoint at MPI_Finalize, on standard error.",
      [](Settings& to, Value value) { to.statistics = flag(value); }},
+    // mpix-run reads this one itself, before MPI_Init.
+    {"MPIX_SHARED_LIBRARIES", "none", "none, or a list of names such as libfoo, foo or libfoo.so.2",
+     "Further libraries that the ranks of an mpix-run process share, with all that those need. "
+     "Each rank has its own copy of the others.",
+     [](Settings& /*to*/, Value value) { words(value); }},
     {"MPIX_VERBS_MODE", "auto", "auto, ud or rc",
      "ud: one QP for each endpoint. rc: also an RC QP for each peer. auto: RC for the first 64 "
      "peers of a small job, and for busy peers in a large one.",

@@ -60,6 +60,7 @@ void let_launcher_read(int descriptor) {
 }  // namespace
 
 void abort_job(int status) {
+  if (before_abort != nullptr) before_abort();
   std::fflush(stdout);
   let_launcher_read(STDOUT_FILENO);
   let_launcher_read(STDERR_FILENO);
@@ -104,7 +105,8 @@ void ErrorHandler::call(MPI_Comm communicator, int code) const {
   std::array<char, MPI_MAX_ERROR_STRING> base_string{};
   const auto ours = string_of_code(code);
   int length = 0;
-  if (!ours) MPIX_BASE(Error_string)(code, base_string.data(), &length);
+  // Through our own entry point, which knows the codes that a rank of mpix-run has added.
+  if (!ours) PMPI_Error_string(code, base_string.data(), &length);
   warn(text("fatal error: {}", ours.value_or(base_string.data())));
   abort_job(std::max(1, Error(code).error_class()));
 }

@@ -48,6 +48,9 @@ class RoutedError : public Error {
   ErrorHandler::Pointer handler;
 };
 
+// Set by mpix-run, whose ranks have buffers of their own to flush.
+inline void (*before_abort)() = nullptr;
+
 // Ends the job, after making sure that what the process wrote has left it.
 [[noreturn]] void abort_job(int status);
 

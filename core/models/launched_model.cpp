@@ -37,6 +37,9 @@ void create_launched_ranks(const Parent& world, const Wish& wish) {
     bound.self = &Communicator::create(endpoint, alone, fatal, MPI_COMM_SELF);
     bound.send_buffer = &ranks[index].send_buffer;
     bound.launched = &ranks[index];
+    ranks[index].index = index;
+    // Ranks cannot spawn, so no more of them are to be expected.
+    ranks[index].universe_size = bound.world->size();
   }
   runtime().at_finalize(release_communicators);
 }
@@ -46,6 +49,8 @@ void join_launched_rank(int index) {
     fail(MPI_ERR_ARG, "this process has {} launched ranks, and none of index {}", ranks.size(),
          index);
   binding = ranks[index].threads_binding;
+  // The endpoint of a rank that has finalized may have gone.
+  if (ranks[index].stage == LaunchedRank::Stage::finalized) return;
   note_attachment(binding.world->endpoint().card().address);
   threads::bind_thread_once(binding.world->endpoint().home());
 }

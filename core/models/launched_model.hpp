@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/messages/send_buffer.hpp"
+#include "core/models/added_errors.hpp"
 #include "core/models/binding.hpp"
 #include "core/models/creation.hpp"
 
@@ -14,6 +15,11 @@ namespace mpix::core {
 struct LaunchedRank {
   enum class Stage { loaded, initialized, finalized };
 
+  int index = 0;  // among the ranks of the process
+  int universe_size = 0;
+  AddedErrors errors;
+  std::atomic<int> sessions_begun{0};
+  std::atomic<int> sessions_ended{0};
   Binding threads_binding;
   SendBuffer send_buffer;
   std::thread::id main_thread;  // published by `stage`

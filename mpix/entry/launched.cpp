@@ -4,6 +4,7 @@
 #include <mpix/launch.h>
 
 #include <climits>
+#include <utility>
 
 #include "core/communicator/agreement.hpp"
 #include "core/diagnosis/collective_check.hpp"
@@ -35,7 +36,8 @@ void pass_to_rank(MPI_Comm* handle, int* code, ...) {
   raised_by_base = guarded({"", nullptr}, nullptr, [&] { core::check_code(*code); });
 }
 
-void launch(int count) {
+void launch(int count, void (*before_abort)()) {
+  core::before_abort = before_abort;
   core::Wish wish{count, false, {}};
   if (count < 1) wish.objection.emplace(MPI_ERR_ARG, "a process needs at least one rank");
   core::create_launched_ranks(ParentCommunicator(MPI_COMM_WORLD), wish);
@@ -50,6 +52,7 @@ void withdraw() {
   if (binding.launched == nullptr || binding.launched->stage != Stage::loaded)
     core::fail(MPI_ERR_OTHER, "only a launched rank that has not called MPI_Init can withdraw");
   meet(true);
+  binding.launched->stage = Stage::finalized;
 }
 
 bool initialized(const LaunchedRank& rank) { return rank.stage != Stage::loaded; }
@@ -102,8 +105,8 @@ using mpix::entry::extension;
 
 extern "C" {
 
-MPIX_EXPORT int MPIX_Launch_create(int count) {
-  return extension(__func__, [&] { mpix::entry::launch(count); });
+MPIX_EXPORT int MPIX_Launch_create(int count, void (*before_abort)(void)) {
+  return extension(__func__, [&] { mpix::entry::launch(count, before_abort); });
 }
 
 MPIX_EXPORT int MPIX_Launch_join(int index) {
@@ -111,5 +114,19 @@ MPIX_EXPORT int MPIX_Launch_join(int index) {
 }
 
 MPIX_EXPORT int MPIX_Launch_withdraw(void) { return extension(__func__, mpix::entry::withdraw); }
+
+MPIX_EXPORT int MPIX_Launch_index(void) {
+  const mpix::core::LaunchedRank* rank = mpix::core::binding.launched;
+  return rank != nullptr ? rank->index : -1;
+}
+
+MPIX_EXPORT void MPIX_Launch_sessions(int* begun, int* ended) {
+  *begun = mpix::core::binding.launched->sessions_begun;
+  *ended = mpix::core::binding.launched->sessions_ended;
+}
+
+MPIX_EXPORT int MPIX_Launch_take_error(void) {
+  return std::exchange(mpix::entry::raised_by_base, MPI_SUCCESS);
+}
 
 }  // extern "C"

@@ -14,24 +14,23 @@
 #include <threads.h>
 #include <unistd.h>
 
-#define CHECK(condition) \
-  if (!(condition)) fprintf(stderr, "line %d: %s is false\n", __LINE__, #condition), _exit(99)
+#include "cases.h"
 
-static int rank = -1, size;
+int rank = -1, size;
 static char** arguments;
 
-static int rank_in(MPI_Comm comm) {
+int rank_in(MPI_Comm comm) {
   int result = -1;
   MPI_Comm_rank(comm, &result);
   return result;
 }
 
-static int sum_over(MPI_Comm comm, int value) {
+int sum_over(MPI_Comm comm, int value) {
   MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm);
   return value;
 }
 
-static int class_of(int code) {
+int class_of(int code) {
   MPI_Error_class(code, &code);
   return code;
 }
@@ -308,44 +307,44 @@ static void skipped_barrier(void) {
   exit(MPI_Finalize());
 }
 
-#define CASE(name) \
-  { #name, name }
-
-static const struct {
-  const char* name;
-  void (*run)(void);
-} cases[] = {CASE(globals),
-             CASE(stack),
-             CASE(threads),
-             CASE(models),
-             CASE(errors),
-             CASE(early_exit),
-             CASE(exit_handlers),
-             CASE(late_failure),
-             CASE(forked_child),
-             CASE(failure),
-             CASE(aborted),
-             CASE(no_finalize),
-             CASE(destructor),
-             CASE(last_thread),
-             CASE(lingering_threads),
-             CASE(reader),
-             CASE(failure_beside_reader),
-             CASE(skipped_barrier)};
+static const struct Case life_cases[] = {CASE(globals),
+                                         CASE(stack),
+                                         CASE(threads),
+                                         CASE(models),
+                                         CASE(errors),
+                                         CASE(early_exit),
+                                         CASE(exit_handlers),
+                                         CASE(late_failure),
+                                         CASE(forked_child),
+                                         CASE(failure),
+                                         CASE(aborted),
+                                         CASE(no_finalize),
+                                         CASE(destructor),
+                                         CASE(last_thread),
+                                         CASE(lingering_threads),
+                                         CASE(reader),
+                                         CASE(failure_beside_reader),
+                                         CASE(skipped_barrier),
+                                         {0}};
 
 int main(int argc, char** argv) {
   CHECK(argc == 2 && argv[2] == NULL && !answer(MPI_Initialized) && !answer(MPI_Finalized));
   if (strcmp(argv[1], "no_init") == 0) return 0;
+  if (strcmp(argv[1], "only_session") == 0) return use_only_session(1);
+  if (strcmp(argv[1], "open_session") == 0) return use_only_session(0);
   arguments = argv;
   int provided = 0;
   MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
   CHECK(provided == MPI_THREAD_MULTIPLE && answer(MPI_Initialized));
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
-  for (size_t index = 0; index < sizeof cases / sizeof *cases; ++index) {
-    if (strcmp(argv[1], cases[index].name) != 0) continue;
-    cases[index].run();
-    report();
+  const struct Case* lists[] = {life_cases, mpi_state_cases};
+  for (size_t list = 0; list < sizeof lists / sizeof *lists; ++list) {
+    for (const struct Case* each = lists[list]; each->name != NULL; ++each) {
+      if (strcmp(argv[1], each->name) != 0) continue;
+      each->run();
+      report();
+    }
   }
   return MPI_Finalize();
 }

@@ -3,6 +3,7 @@
 
 #include <climits>
 
+#include "core/models/launched_model.hpp"
 #include "core/process/final_attributes.hpp"
 #include "core/process/runtime.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
@@ -70,6 +71,12 @@ std::optional<void*> look_up(const Communicator& communicator, int keyval, Value
   static constexpr int highest_tag = INT_MAX;
   if (keyval == MPI_TAG_UB || keyval == MPI_TAG_UB + 1) return as_attribute(highest_tag, kind);
   if (is_extension(keyval)) return as_attribute(extension_value(keyval), kind);
+  if (const core::LaunchedRank* rank = core::binding.launched) {
+    if (keyval == MPI_UNIVERSE_SIZE || keyval == MPI_UNIVERSE_SIZE + 1)
+      return as_attribute(rank->universe_size, kind);
+    if (keyval == MPI_LASTUSEDCODE || keyval == MPI_LASTUSEDCODE + 1)
+      return as_attribute(rank->errors.last_used(), kind);
+  }
   return is_predefined(keyval) ? ask_base(keyval, kind) : communicator.attributes.get(keyval, kind);
 }
 

@@ -27,9 +27,16 @@ target_link_libraries(mpix_thread_ranks INTERFACE
                       "$<LINK_LIBRARY:WHOLE_ARCHIVE,MPIX::rank_runtime>" ${program_flags})
 include(thread_ranks.cmake)
 
-add_executable(mpix-run main.cpp image.cpp ranks.cpp stand_ins.cpp)
+set(list_unwrapped ${CMAKE_CURRENT_SOURCE_DIR}/list-unwrapped)
+add_custom_command(OUTPUT unwrapped_calls.inc DEPENDS mpix_endpoints ${list_unwrapped}
+                   COMMAND ${list_unwrapped} ${CMAKE_C_COMPILER} ${MPIX_BASE_INCLUDE_DIR}
+                           ${MPIX_BASE_LIBRARY} $<TARGET_FILE:mpix_endpoints> unwrapped_calls.inc)
+add_executable(mpix-run main.cpp image.cpp ranks.cpp stand_ins.cpp unwrapped_calls.cpp
+               unwrapped_calls.inc)
 add_executable(MPIX::run ALIAS mpix-run)
-target_include_directories(mpix-run PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(mpix-run PRIVATE ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(mpix-run SYSTEM PRIVATE
+                           $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(mpix-run PRIVATE MPIX_MPIEXEC="${MPIX_MPIEXEC}"
                            MPIX_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mpix-run PRIVATE MPIX::endpoints Threads::Threads ${CMAKE_DL_LIBS})

@@ -98,9 +98,12 @@ void end_rank(Rank& rank, int status) {
   if (rank.threads <= 1 || !answer(MPI_Finalized)) run_exit_handlers(rank);
   if (rank.ended.exchange(true)) return;
   const bool initialised = answer(MPI_Initialized);
-  if (!answer(MPI_Finalized) && (initialised || status != 0)) {
-    std::fprintf(stderr, "mpix-run: rank %d ended with status %d before MPI_Finalize\n",
-                 own_number(), status);
+  int begun = 0, ended = 0;
+  MPIX_Launch_sessions(&begun, &ended);
+  const bool early = !answer(MPI_Finalized) && (initialised || (status != 0 && begun == 0));
+  if (early || ended < begun) {
+    std::fprintf(stderr, "mpix-run: rank %d ended with status %d before %s\n", own_number(), status,
+                 early ? "MPI_Finalize" : "MPI_Session_finalize");
     abort_job(std::max(status, EXIT_FAILURE));
   }
   if (!initialised) MPIX_Launch_withdraw();
@@ -199,7 +202,7 @@ int run_ranks(const std::vector<Copy>& copies, std::span<char* const> arguments)
     rank.argv.push_back(nullptr);
   }
   MPI_Init(nullptr, nullptr);
-  MPIX_Launch_create(static_cast<int>(copies.size()));
+  MPIX_Launch_create(static_cast<int>(copies.size()), flush_streams);
   for (Rank& rank : job->ranks) start(rank);
   const sigset_t signals = block_signals();
   std::unique_lock lock(job->mutex);
