@@ -1,4 +1,5 @@
 // Error classes and codes: the layer's own, those that a rank of mpix-run adds, and the base's.
+#include <functional>
 #include <mutex>
 
 #include "core/models/launched_model.hpp"

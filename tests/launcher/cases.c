@@ -338,8 +338,8 @@ int main(int argc, char** argv) {
   CHECK(provided == MPI_THREAD_MULTIPLE && answer(MPI_Initialized));
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
-  const struct Case* lists[] = {life_cases, mpi_state_cases};
-  for (size_t list = 0; list < sizeof lists / sizeof *lists; ++list) {
+  const struct Case* lists[] = {life_cases, mpi_state_cases, NULL};
+  for (size_t list = 0; lists[list] != NULL; ++list) {
     for (const struct Case* each = lists[list]; each->name != NULL; ++each) {
       if (strcmp(argv[1], each->name) != 0) continue;
       each->run();
