@@ -4,8 +4,12 @@
 // A Transport belongs to a process, a Port to an endpoint, a Link to an endpoint and one peer.
 // Calls on a port and its links are made under that endpoint's lock, by any thread, and never
 // block. The exceptions are marked.
+//
+// Any call but commit() and withdraw() may throw std::bad_alloc. Nothing is then lost or repeated,
+// and the call may be made again. A poll that throws may have done some work.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -55,7 +59,7 @@ class Receiver {
   // Ends a fetch. After a failed one the caller gets the data in packets.
   virtual void fetched(void* cookie, bool succeeded) = 0;
   // The peer cannot be reached any more; its link drops all that follows. Fetches from that
-  // peer have ended before this call.
+  // peer have ended before this call, and what came from it has been delivered.
   virtual void lost(Address peer, const std::string& reason) = 0;
 
  protected:
@@ -148,10 +152,31 @@ std::unordered_set<Address> addresses_in(const Links& links) {
   return addresses;
 }
 
+// Lets a port ask a silent peer's process whether that peer has closed, for a transport in which a
+// closed port leaves nothing behind that could answer. Any thread may call it.
+class Presence {
+ public:
+  enum class Answer : std::uint8_t { awaited, open, closed };
+  using Question = std::shared_ptr<const std::atomic<Answer>>;
+
+  // The endpoint counts as open between these two calls.
+  virtual void enter(Address own) = 0;
+  virtual void leave(Address own) noexcept = 0;
+
+  // The card goes along, in case the peer is silent because it does not know who is calling.
+  virtual Question ask(const Card& own, Address peer) = 0;
+  // The card that came with a question from that peer, or null. It is handed out once.
+  virtual Contact take_card(Address own, Address peer) noexcept = 0;
+
+ protected:
+  ~Presence() = default;
+};
+
 struct PortRequest {
   Address address{};
   int home = 0;                           // an index into the process's cores, wrapping round
   threads::Doorbell* doorbell = nullptr;  // outlives the port
+  Presence* presence = nullptr;           // likewise; without one, a silent peer can only time out
 };
 
 // Any thread may call a transport, holding no endpoint's lock. It outlives its ports.
@@ -164,6 +189,9 @@ class Transport {
 
   // Throws Failure if the endpoint with card `own` could not talk to the one with `peer`.
   virtual void check_reach(const Card& /*own*/, const Card& /*peer*/) {}
+
+  // Null unless this transport can carry such questions for the others.
+  virtual Presence* presence() { return nullptr; }
 
   // Readable while serve() has work, or -1. The progress thread sleeps on it.
   virtual int descriptor() const { return -1; }

@@ -195,6 +195,8 @@ std::size_t close_retired() {
 bool help_others(const Endpoint* own) {
   Watch& watch = the_watch();
   if (watch.count.load(std::memory_order_relaxed) <= (own != nullptr ? 1U : 0U)) return false;
+  // In MPI_Finalize no progress thread reads the events that show a resting port's work.
+  if (!progress_thread_runs()) runtime().transports().serve_devices();
   Survey survey;
   {
     const std::unique_lock lock(watch.mutex, std::try_to_lock);

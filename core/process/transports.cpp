@@ -79,7 +79,8 @@ Queues Transports::open(int home, Refusals& refusals) {
   for (const net::Path path : {net::Path::verbs, net::Path::mpi}) {
     attempt(path, [&] {
       net::Transport& transport = path == net::Path::verbs ? *verbs_ : tunnel_;
-      auto port = transport.open({card.address, home, &queues.local->doorbell()});
+      auto port =
+          transport.open({card.address, home, &queues.local->doorbell(), tunnel_.presence()});
       port->describe(card);
       queues.remote.push_back({path, std::move(port)});
     });

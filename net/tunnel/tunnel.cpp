@@ -1,6 +1,7 @@
 // The tunnel's traffic in the base.
 #include "net/tunnel/tunnel.hpp"
 
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -10,18 +11,35 @@
 namespace mpix::net::tunnel {
 namespace {
 
+// Each fetch under way has a tag of its own, above this one.
 constexpr int packet_tag = 0;
-// A fetch has a tag of its own, from 1 up to this. MPICH's upper bound is higher.
-constexpr std::uint32_t fetch_tags = 1 << 20;
-// The base aborts when it runs out of requests, and each poll tests all of ours.
-constexpr int max_outstanding = 256;
+// The base aborts when it runs out of requests, and each poll tests all of ours. Every process has
+// a few even beyond the total, so that those that have stopped cannot hold up the others.
+constexpr int most_requests = 1024;
+constexpr int most_requests_per_process = 256;
+constexpr int least_requests_per_process = 2;
+constexpr int requests_per_test = 256;
 constexpr int arrivals_per_poll = 64;
 
 int rank_of(Address address) { return static_cast<int>(process_of(address)); }
 
+int size_of(MPI_Comm communicator) {
+  int size = 0;
+  MPIX_BASE(Comm_size)(communicator, &size);
+  return size;
+}
+
+bool is_fetch(const Packet& operation) { return operation.header.kind >= fetch_send; }
+
 }  // namespace
 
-Tunnel::Tunnel(MPI_Comm communicator) : communicator_(communicator) {}
+Tunnel::Tunnel(MPI_Comm communicator)
+    : communicator_(communicator), outstanding_with_(size_of(communicator)) {
+  int* bound = nullptr;
+  int found = 0;
+  MPIX_BASE(Comm_get_attr)(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&bound), &found);
+  tag_bound_ = *bound;
+}
 
 Tunnel::~Tunnel() {
   for (Listener& listener : listeners_) {
@@ -34,63 +52,117 @@ Tunnel::~Tunnel() {
 std::unique_ptr<Port> Tunnel::open(const PortRequest& request) {
   auto tray = std::make_shared<Tray>();
   tray->doorbell = request.doorbell;
+  auto port = std::make_unique<TunnelPort>(*this, tray, request.address);
   const std::lock_guard lock(mutex_);
-  trays_[request.address] = tray;
-  return std::make_unique<TunnelPort>(*this, std::move(tray), request.address);
+  trays_[request.address] = std::move(tray);
+  return port;
 }
 
 void Tunnel::close(Address address) {
   std::unique_lock lock(mutex_);
   const auto closed = trays_.extract(address);
   lock.unlock();
-  for (const Address watcher : closed.mapped()->watchers) notify(address, watcher, Packet::gone);
+  if (!closed) return;
+  for (auto& [watcher, packet] : closed.mapped()->watchers) {
+    packet->become_reply(gone);
+    send(std::move(packet));
+  }
 }
 
-void Tunnel::notify(Address from, Address to, std::uint8_t kind) {
-  auto packet = Packet::make(0);
-  *packet = {.from = from, .to = to, .kind = kind};
-  send(std::move(packet), nullptr);
+bool Tunnel::has_room(Address to) const {
+  const int own = outstanding_with_[rank_of(to)].load();
+  return own < (outstanding_.load() < most_requests ? most_requests_per_process
+                                                    : least_requests_per_process);
 }
 
-// False if that endpoint has closed already.
-bool Tunnel::add_watcher(Address watched, Address watcher) {
-  const std::lock_guard lock(mutex_);
-  const auto found = trays_.find(watched);
-  if (found != trays_.end()) found->second->watchers.push_back(watcher);
-  return found != trays_.end();
-}
-
-bool Tunnel::has_room() const { return outstanding_.load() < max_outstanding; }
-
-void Tunnel::send(std::unique_ptr<Packet> packet, std::shared_ptr<Tray> tray) {
-  MPI_Request request = MPI_REQUEST_NULL;
-  const int bytes = static_cast<int>(sizeof(Packet) + packet->bytes);
-  const int rank = rank_of(packet->to);
-  MPIX_BASE(Isend)(packet.get(), bytes, MPI_BYTE, rank, packet_tag, communicator_, &request);
+void Tunnel::send(std::unique_ptr<Packet> packet) {
+  const Header& header = packet->header;
+  MPIX_BASE(Isend)
+  (&header, static_cast<int>(sizeof header + header.bytes), MPI_BYTE, rank_of(header.to),
+   packet_tag, communicator_, &packet->request);
   ++balance_;
-  track(request, {std::move(packet), std::move(tray)});
+  track(std::move(packet));
 }
 
-void Tunnel::fetch(Address from, Address to, const Window& window, std::span<std::byte> into,
-                   Operation operation) {
-  const int tag = static_cast<int>(1 + fetches_++ % fetch_tags);
-  const auto bytes = static_cast<MPI_Count>(into.size());
-  MPI_Request request = MPI_REQUEST_NULL;
-  MPIX_BASE(Irecv_c)(into.data(), bytes, MPI_BYTE, rank_of(to), tag, communicator_, &request);
-  track(request, std::move(operation));
-
-  auto packet = Packet::make(sizeof tag);
-  *packet = {from, to, window.address, into.size(), sizeof tag, Packet::pull};
-  std::memcpy(packet->payload(), &tag, sizeof tag);
-  send(std::move(packet), nullptr);
+bool Tunnel::fetch(std::unique_ptr<Packet> receive, const Window& window,
+                   std::span<std::byte> into) {
+  Header& header = receive->header;
+  auto request = Packet::make({header.from, header.to, window.address, into.size(), 0, pull});
+  {
+    const std::lock_guard lock(mutex_);
+    if (free_tags_.empty()) {
+      if (highest_tag_ == tag_bound_) return false;
+      free_tags_.reserve(std::bit_ceil(static_cast<std::size_t>(highest_tag_) + 1));
+      free_tags_.push_back(++highest_tag_);
+    }
+    header.tag = request->header.tag = free_tags_.back();
+    free_tags_.pop_back();
+  }
+  MPIX_BASE(Irecv_c)
+  (into.data(), static_cast<MPI_Count>(into.size()), MPI_BYTE, rank_of(header.to), header.tag,
+   communicator_, &receive->request);
+  track(std::move(receive));
+  send(std::move(request));
+  return true;
 }
 
-void Tunnel::track(MPI_Request request, Operation operation) {
+void Tunnel::consume(std::unique_ptr<Packet> packet) {
+  if (packet->header.credit == 0) return;
+  packet->become_reply(credit, packet->header.credit);
+  send(std::move(packet));
+}
+
+void Tunnel::track(std::unique_ptr<Packet> operation) {
   ++outstanding_;
-  if (!operation.packet) ++hauls_;
-  if (operation.tray) ++operation.tray->outstanding;
+  ++outstanding_with_[rank_of(operation->header.to)];
+  if (is_fetch(*operation)) ++hauls_;
+  if (operation->tray) ++operation->tray->outstanding;
   const std::lock_guard lock(mutex_);
-  started_.emplace_back(request, std::move(operation));
+  started_.push(std::move(operation));
+}
+
+// Needs no memory, since it is what gives memory back.
+bool Tunnel::complete_operations() {
+  PacketQueue untested;
+  untested.splice(operations_);
+  {
+    const std::lock_guard lock(mutex_);
+    untested.splice(started_);
+  }
+  bool worked = false;
+  while (!untested.empty()) {
+    MPI_Request requests[requests_per_test];
+    int completed[requests_per_test];
+    int count = 0;
+    for (Packet* each = &untested.front(); each != nullptr && count < requests_per_test;
+         each = each->next) {
+      requests[count++] = each->request;
+    }
+    int done = 0;
+    MPIX_BASE(Testsome)(count, requests, &done, completed, MPI_STATUSES_IGNORE);
+    worked |= done > 0;
+    for (const MPI_Request request : std::span(requests, count)) {
+      if (request == MPI_REQUEST_NULL) {
+        finish(untested.pop());
+      } else {
+        operations_.push(untested.pop());
+      }
+    }
+  }
+  return worked;
+}
+
+void Tunnel::finish(std::unique_ptr<Packet> operation) {
+  const std::shared_ptr<Tray> tray = std::move(operation->tray);
+  --outstanding_with_[rank_of(operation->header.to)];
+  if (is_fetch(*operation)) --hauls_;
+  if (operation->header.kind == fetch_receive) {
+    const std::lock_guard lock(mutex_);
+    free_tags_.push_back(operation->header.tag);
+    tray->add(std::move(operation));
+  }
+  if (tray) --tray->outstanding;
+  --outstanding_;
 }
 
 bool Tunnel::serve() {
@@ -98,33 +170,61 @@ bool Tunnel::serve() {
       polling_.exchange(true, std::memory_order_acquire)) {
     return false;
   }
-  bool worked = !idle() && complete_operations();
-  worked |= receive();
-  polling_.store(false, std::memory_order_release);
-  return worked;
+  const auto release = [](std::atomic<bool>* flag) {
+    flag->store(false, std::memory_order_release);
+  };
+  const std::unique_ptr<std::atomic<bool>, decltype(release)> poller(&polling_);
+  const bool worked = !idle() && complete_operations();
+  return (listening_ ? receive() : receive_without_listeners()) || worked;
 }
 
 void Tunnel::listen(Listener& listener) {
-  if (!listener.packet) listener.packet = Packet::make(Packet::max_payload);
   MPIX_BASE(Irecv)
-  (listener.packet.get(), sizeof(Packet) + Packet::max_payload, MPI_BYTE, MPI_ANY_SOURCE,
+  (&listener.packet->header, sizeof(Header) + Packet::max_payload, MPI_BYTE, MPI_ANY_SOURCE,
    packet_tag, communicator_, &listener.request);
 }
 
-bool Tunnel::receive() {
-  int arrived = 0;
-  if (!listeners_[0].packet) {
-    // Wildcard receives slow the base's matching, so there are none until the tunnel is used.
-    MPIX_BASE(Iprobe)(MPI_ANY_SOURCE, packet_tag, communicator_, &arrived, MPI_STATUS_IGNORE);
-    if (arrived == 0 && !wanted_.load(std::memory_order_relaxed)) return false;
+// Wildcard receives slow the base's matching, so there are none until the tunnel carries messages.
+bool Tunnel::receive_without_listeners() {
+  if (!unfiled_ && wanted_.load(std::memory_order_relaxed)) {
+    for (Listener& listener : listeners_) {
+      listener.packet = Packet::make({.bytes = Packet::max_payload});
+    }
     for (Listener& listener : listeners_) listen(listener);
+    listening_ = true;
+    return receive();
   }
+  if (!unfiled_) {
+    int arrived = 0;
+    MPI_Status status;
+    MPIX_BASE(Iprobe)(MPI_ANY_SOURCE, packet_tag, communicator_, &arrived, &status);
+    if (arrived == 0) return false;
+    int bytes = 0;
+    MPIX_BASE(Get_count)(&status, MPI_BYTE, &bytes);
+    if (bytes != sizeof(Header) && bytes != sizeof(Header) + sizeof(Card)) {
+      // No question or answer has this size, and a large packet could make the receive block.
+      wanted_.store(true, std::memory_order_relaxed);
+      return true;
+    }
+    unfiled_ = Packet::make({.bytes = sizeof(Card)});
+    MPIX_BASE(Recv)
+    (&unfiled_->header, bytes, MPI_BYTE, status.MPI_SOURCE, packet_tag, communicator_,
+     MPI_STATUS_IGNORE);
+  }
+  const std::uint32_t kind = unfiled_->header.kind;
+  if (kind != question && kind != answer) wanted_.store(true, std::memory_order_relaxed);
+  file(*unfiled_);
+  unfiled_.reset();
+  return true;
+}
+
+bool Tunnel::receive() {
   int count = 0;
   for (; count < arrivals_per_poll; ++count) {
     Listener& listener = listeners_[oldest_listener_];
+    int arrived = 0;
     MPIX_BASE(Test)(&listener.request, &arrived, MPI_STATUS_IGNORE);
     if (arrived == 0) break;
-    --balance_;
     file(*listener.packet);
     listen(listener);
     oldest_listener_ = (oldest_listener_ + 1) % listeners_.size();
@@ -135,61 +235,48 @@ bool Tunnel::receive() {
   return count > 0;
 }
 
-void Tunnel::file(const Packet& packet) {
-  if (packet.kind == Packet::pull) {
-    int tag = 0;
-    std::memcpy(&tag, packet.payload(), sizeof tag);
-    MPI_Request request = MPI_REQUEST_NULL;
-    MPIX_BASE(Isend_c)
-    (reinterpret_cast<const void*>(packet.first), static_cast<MPI_Count>(packet.second), MPI_BYTE,
-     rank_of(packet.from), tag, communicator_, &request);
-    track(request, {});
-    return;
+// If it throws, it has done nothing, and is called again for the same packet.
+void Tunnel::file(Packet& arrived) {
+  auto packet = Packet::make(arrived.header);
+  std::memcpy(packet->payload(), arrived.payload(), arrived.header.bytes);
+  switch (arrived.header.kind) {
+    case pull: serve_pull(std::move(packet)); break;
+    case question: presence_.answer_question(std::move(packet)); break;
+    case answer: presence_.take_answer(arrived.header); break;
+    default: file_for_endpoint(std::move(packet));
   }
-  if (packet.kind == Packet::watch) {
-    if (!add_watcher(packet.to, packet.from)) notify(packet.to, packet.from, Packet::gone);
-    return;
-  }
-  auto copy = Packet::make(packet.bytes);
-  *copy = packet;
-  std::memcpy(copy->payload(), packet.payload(), packet.bytes);
-  const std::lock_guard lock(mutex_);
-  // An endpoint that has been freed takes nothing.
-  if (const auto found = trays_.find(packet.to); found != trays_.end()) {
-    found->second->add({std::move(copy)});
-  }
+  --balance_;
 }
 
-bool Tunnel::complete_operations() {
-  {
-    const std::lock_guard lock(mutex_);
-    for (auto& [request, operation] : started_) {
-      requests_.push_back(request);
-      operations_.push_back(std::move(operation));
-    }
-    started_.clear();
-  }
-  completed_.resize(requests_.size());
-  int count = 0;
-  MPIX_BASE(Testsome)
-  (static_cast<int>(requests_.size()), requests_.data(), &count, completed_.data(),
-   MPI_STATUSES_IGNORE);
-  if (count <= 0) return false;
+void Tunnel::serve_pull(std::unique_ptr<Packet> packet) {
+  const Header asked = packet->header;
+  packet->become_reply(fetch_send);
+  MPIX_BASE(Isend_c)
+  (reinterpret_cast<const void*>(asked.first), static_cast<MPI_Count>(asked.second), MPI_BYTE,
+   rank_of(asked.from), asked.tag, communicator_, &packet->request);
+  track(std::move(packet));
+}
 
-  for (std::size_t i = requests_.size(); i-- > 0;) {
-    if (requests_[i] != MPI_REQUEST_NULL) continue;
-    if (!operations_[i].packet) --hauls_;
-    if (const auto& tray = operations_[i].tray) {
-      if (operations_[i].fetch_cookie != nullptr) tray->add({nullptr, operations_[i].fetch_cookie});
-      --tray->outstanding;
+void Tunnel::file_for_endpoint(std::unique_ptr<Packet> packet) {
+  const Header& header = packet->header;
+  std::unique_lock lock(mutex_);
+  if (const auto found = trays_.find(header.to); found != trays_.end()) {
+    Tray& tray = *found->second;
+    const Address from = header.from;
+    if (header.kind == watch) {
+      tray.watchers.emplace(from, std::move(packet));
+    } else if (header.kind == unwatch) {
+      tray.watchers.erase(from);
+    } else {
+      tray.add(std::move(packet));
     }
-    std::swap(requests_[i], requests_.back());
-    std::swap(operations_[i], operations_.back());
-    requests_.pop_back();
-    operations_.pop_back();
+    return;
   }
-  outstanding_ -= count;
-  return true;
+  // An endpoint that has been freed takes nothing, and its process answers for it.
+  lock.unlock();
+  if (header.kind != watch) return consume(std::move(packet));
+  packet->become_reply(gone);
+  send(std::move(packet));
 }
 
 }  // namespace mpix::net::tunnel

@@ -1,20 +1,16 @@
 // The `mpi` transport: packets travel as messages of the base, on a private communicator.
 #pragma once
 
-#include <mpi.h>
-
 #include <array>
 #include <atomic>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
 
-#include "net/transport.hpp"
+#include "net/tunnel/packet.hpp"
+#include "net/tunnel/presence.hpp"
 
 namespace mpix::net::tunnel {
-
-struct Packet;
-struct Tray;
 
 // serve() also gives the base a chance to progress, so it is called even if no port is open.
 class Tunnel final : public Transport {
@@ -23,6 +19,7 @@ class Tunnel final : public Transport {
   ~Tunnel() override;
 
   std::unique_ptr<Port> open(const PortRequest& request) override;
+  Presence* presence() override { return &presence_; }
   bool serve() override;
 
   // Packets sent less packets received. When its sum over the job is 0, none is in flight.
@@ -35,52 +32,56 @@ class Tunnel final : public Transport {
  private:
   friend class TunnelLink;
   friend class TunnelPort;
+  friend class TunnelPresence;
 
-  // A request of the base, with what must outlive it.
-  struct Operation {
-    std::unique_ptr<Packet> packet;  // null for either side of a fetch
-    std::shared_ptr<Tray> tray;
-    void* fetch_cookie = nullptr;
-  };
-
+  // A null request with a packet: the packet has arrived, and has yet to be filed.
   struct Listener {
     MPI_Request request = MPI_REQUEST_NULL;
     std::unique_ptr<Packet> packet;
   };
 
-  bool has_room() const;
-  void send(std::unique_ptr<Packet> packet, std::shared_ptr<Tray> tray);
-  void fetch(Address from, Address to, const Window& window, std::span<std::byte> into,
-             Operation operation);
-  void track(MPI_Request request, Operation operation);
-  void notify(Address from, Address to, std::uint8_t kind);
+  bool has_room(Address to) const;
+  void send(std::unique_ptr<Packet> packet);
+  // False if no tag is free. The packet has the kind `fetch_receive`.
+  bool fetch(std::unique_ptr<Packet> receive, const Window& window, std::span<std::byte> into);
+  // Ends the life of a packet that has arrived, and gives its sender the credit that it asks for.
+  void consume(std::unique_ptr<Packet> packet);
   void close(Address address);
+
+  void track(std::unique_ptr<Packet> operation);
+  bool complete_operations();
+  void finish(std::unique_ptr<Packet> operation);
 
   void listen(Listener& listener);
   bool receive();
-  void file(const Packet& packet);
-  bool add_watcher(Address watched, Address watcher);
-  bool complete_operations();
+  bool receive_without_listeners();
+  void file(Packet& arrived);
+  void serve_pull(std::unique_ptr<Packet> packet);
+  void file_for_endpoint(std::unique_ptr<Packet> packet);
 
   MPI_Comm communicator_;
+  int tag_bound_ = 0;
   std::atomic<std::int64_t> balance_{0};
-  std::atomic<int> outstanding_{0};
+  std::atomic<int> outstanding_{0};                 // requests of the base, but for the listeners'
+  std::vector<std::atomic<int>> outstanding_with_;  // the same, for each process
   std::atomic<int> hauls_{0};
-  std::atomic<std::uint32_t> fetches_{0};
   std::atomic<bool> wanted_{false};
+  TunnelPresence presence_{*this};
 
   // One poller at a time files arrivals, which keeps them in order. It owns these.
   std::atomic<bool> polling_{false};
   std::array<Listener, 4> listeners_;
   std::size_t oldest_listener_ = 0;
+  bool listening_ = false;
   bool streaming_ = false;
-  std::vector<MPI_Request> requests_;
-  std::vector<Operation> operations_;
-  std::vector<int> completed_;
+  std::unique_ptr<Packet> unfiled_;  // received before there were listeners
+  PacketQueue operations_;
 
   std::mutex mutex_;  // guards what follows; never held in a call of the base
-  std::vector<std::pair<MPI_Request, Operation>> started_;
+  PacketQueue started_;
   std::unordered_map<Address, std::shared_ptr<Tray>> trays_;
+  int highest_tag_ = 0;
+  std::vector<int> free_tags_;  // has room for all up to the highest
 };
 
 }  // namespace mpix::net::tunnel

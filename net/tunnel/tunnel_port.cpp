@@ -6,40 +6,56 @@
 #include "threads/doorbell.hpp"
 
 namespace mpix::net::tunnel {
+namespace {
 
-void* Packet::operator new(std::size_t size, Extra extra) {
-  return ::operator new(size + static_cast<std::size_t>(extra));
-}
+// What a packet costs beyond its payload, here or in the base's queues.
+constexpr std::uint32_t packet_overhead = 256;
 
-void Packet::operator delete(void* packet) { ::operator delete(packet); }
+}  // namespace
 
-std::unique_ptr<Packet> Packet::make(std::size_t bytes) {
-  std::unique_ptr<Packet> packet(new (Extra{bytes}) Packet);
-  packet->bytes = static_cast<std::uint32_t>(bytes);
-  return packet;
-}
-
-void Tray::add(Arrival arrival) {
+void Tray::add(std::unique_ptr<Packet> packet) {
   const std::lock_guard lock(mutex);
   if (doorbell == nullptr) return;
-  arrivals.push_back(std::move(arrival));
+  arrivals.push(std::move(packet));
   filled.store(true, std::memory_order_relaxed);
   doorbell->ring();
 }
 
+TunnelLink::~TunnelLink() {
+  if (unwatch_ && !gone_) tunnel_.send(std::move(unwatch_));
+}
+
+std::unique_ptr<Packet> TunnelLink::make_packet(std::uint32_t kind, std::size_t bytes) const {
+  return Packet::make({own_, peer_, 0, 0, static_cast<std::uint32_t>(bytes), kind});
+}
+
 std::byte* TunnelLink::reserve(std::size_t bytes) {
-  if (!tunnel_.has_room()) return nullptr;
-  reserved_ = Packet::make(bytes);
+  if (credit_asked_for_ + credit_unasked_ >= full_credit || !tunnel_.has_room(peer_))
+    return nullptr;
+  reserved_ = make_packet(0, bytes);
   return reserved_->payload();
 }
 
 void TunnelLink::commit(const Envelope& envelope) {
-  *reserved_ = {own_, peer_, envelope.first, envelope.second, reserved_->bytes, envelope.kind};
-  tunnel_.send(std::move(reserved_), tray_);
+  Header& header = reserved_->header;
+  header.first = envelope.first;
+  header.second = envelope.second;
+  header.kind = envelope.kind;
+  credit_unasked_ += header.bytes + packet_overhead;
+  if (credit_unasked_ >= full_credit / 4) {
+    header.credit = std::exchange(credit_unasked_, 0);
+    credit_asked_for_ += header.credit;
+  }
+  reserved_->tray = tray_;
+  tunnel_.send(std::move(reserved_));
 }
 
 bool TunnelLink::peer_gone() {
-  if (!std::exchange(watching_, true)) tunnel_.notify(own_, peer_, Packet::watch);
+  if (!unwatch_) {
+    auto packet = make_packet(watch);
+    unwatch_ = make_packet(unwatch);
+    tunnel_.send(std::move(packet));
+  }
   return gone_;
 }
 
@@ -48,15 +64,22 @@ std::optional<Window> TunnelLink::expose(std::span<const std::byte> buffer) {
 }
 
 bool TunnelLink::fetch(const Window& window, std::span<std::byte> into, void* cookie) {
-  if (!tunnel_.has_room()) return false;
-  tunnel_.fetch(own_, peer_, window, into, {nullptr, tray_, cookie});
-  return true;
+  if (!tunnel_.has_room(peer_)) return false;
+  auto receive = make_packet(fetch_receive);
+  receive->tray = tray_;
+  receive->fetch_cookie = cookie;
+  return tunnel_.fetch(std::move(receive), window, into);
 }
 
 TunnelPort::~TunnelPort() {
   tunnel_.close(address_);
-  const std::lock_guard lock(tray_->mutex);
-  tray_->doorbell = nullptr;
+  {
+    const std::lock_guard lock(tray_->mutex);
+    tray_->doorbell = nullptr;
+    taken_.splice(tray_->arrivals);
+  }
+  for (auto& [peer, queue] : declined_) taken_.splice(queue);
+  while (!taken_.empty()) tunnel_.consume(taken_.pop());
 }
 
 Link& TunnelPort::link(const Contact& peer) {
@@ -64,35 +87,70 @@ Link& TunnelPort::link(const Contact& peer) {
   return links_.try_emplace(peer->address, tunnel_, tray_, address_, peer->address).first->second;
 }
 
-// A link holds nothing of the peer's, unless it has asked to hear of its close.
 bool TunnelPort::forget(Address peer) {
-  const TunnelLink& link = links_.at(peer);
-  if (link.watching_ && !link.gone_) return false;
+  if (links_.at(peer).credit_asked_for_ != 0) return false;
   links_.erase(peer);
   return true;
 }
 
+// False if the receiver declines the packet, which then stays first in the queue.
+bool TunnelPort::pass_on_first(PacketQueue& queue, Receiver& receiver) {
+  Packet& packet = queue.front();
+  const Header& header = packet.header;
+  if (header.kind < pull) {
+    if (!receiver.deliver(header.from,
+                          {header.first, header.second, static_cast<std::uint8_t>(header.kind)},
+                          {packet.payload(), header.bytes})) {
+      return false;
+    }
+  } else if (header.kind == fetch_receive) {
+    receiver.fetched(packet.fetch_cookie, true);
+  } else if (header.kind == credit) {
+    links_.at(header.from).credit_asked_for_ -= static_cast<std::uint32_t>(header.first);
+  } else if (const auto found = links_.find(header.from); found != links_.end()) {
+    found->second.gone_ = true;
+  }
+  tunnel_.consume(queue.pop());
+  return true;
+}
+
+// The peers take turns at being first, for a receiver that takes only a few.
+bool TunnelPort::pass_on_declined(Receiver& receiver) {
+  bool worked = false;
+  auto next = declined_.upper_bound(last_served_);
+  for (std::size_t left = declined_.size(); left > 0; --left) {
+    if (next == declined_.end()) next = declined_.begin();
+    auto& [peer, queue] = *next;
+    while (!queue.empty() && pass_on_first(queue, receiver)) {
+      if (!std::exchange(worked, true)) last_served_ = peer;
+    }
+    next = queue.empty() ? declined_.erase(next) : std::next(next);
+  }
+  return worked;
+}
+
 bool TunnelPort::poll(Receiver& receiver) {
   if (!needs_poll()) return false;
-  {
+  has_leftovers_.store(true, std::memory_order_relaxed);
+  if (tray_->filled.load(std::memory_order_relaxed)) {
     const std::lock_guard lock(tray_->mutex);
-    taken_.swap(tray_->arrivals);
+    taken_.splice(tray_->arrivals);
     tray_->filled.store(false, std::memory_order_relaxed);
   }
-  for (const Tray::Arrival& arrival : taken_) {
-    const Packet* packet = arrival.packet.get();
-    if (packet == nullptr) {
-      receiver.fetched(arrival.fetch_cookie, true);
-    } else if (packet->kind == Packet::gone) {
-      links_.at(packet->from).gone_ = true;
+  bool worked = !declined_.empty() && pass_on_declined(receiver);
+  while (!taken_.empty()) {
+    const Header& header = taken_.front().header;
+    // These two concern this endpoint's own sends and fetches, so they need not wait their turn.
+    const bool may_overtake = header.kind == credit || header.kind == fetch_receive;
+    if ((may_overtake || !declined_.contains(header.from)) && pass_on_first(taken_, receiver)) {
+      worked = true;
     } else {
-      receiver.deliver(packet->from,
-                       {packet->first, packet->second, static_cast<std::uint8_t>(packet->kind)},
-                       {packet->payload(), packet->bytes});
+      PacketQueue& queue = declined_[header.from];
+      queue.push(taken_.pop());
     }
   }
-  taken_.clear();
-  return true;
+  has_leftovers_.store(!declined_.empty(), std::memory_order_relaxed);
+  return worked;
 }
 
 }  // namespace mpix::net::tunnel

@@ -1,60 +1,40 @@
-// An endpoint's end of the tunnel, and the packets that pass through it.
+// An endpoint's end of the tunnel.
+//
+// A link has credit for the bytes that it may have on the way, in the base or in the peer's tray.
+// Now and then a packet asks for what has been spent, and whoever consumes that packet sends it
+// back. So the receiver keeps no account for its senders.
 #pragma once
+
+#include <map>
 
 #include "net/tunnel/tunnel.hpp"
 
 namespace mpix::net::tunnel {
 
-// Allocated with its payload behind it, and sent as it lies.
-struct Packet {
-  static constexpr std::size_t max_payload = 32 * 1024;
-  // Asks for a window: `first` is its address, `second` its length, and the payload a tag.
-  static constexpr std::uint8_t pull = 128;
-  // Asks the peer's process for `gone`, which it sends once that endpoint has closed.
-  static constexpr std::uint8_t watch = 129;
-  static constexpr std::uint8_t gone = 130;
-
-  static std::unique_ptr<Packet> make(std::size_t bytes);
-  enum class Extra : std::size_t {};
-  static void* operator new(std::size_t size, Extra extra);
-  static void operator delete(void* packet);
-
-  std::byte* payload() { return reinterpret_cast<std::byte*>(this + 1); }
-  const std::byte* payload() const { return reinterpret_cast<const std::byte*>(this + 1); }
-
-  Address from{};
-  Address to{};
-  std::uint64_t first = 0;
-  std::uint64_t second = 0;
-  std::uint32_t bytes = 0;
-  std::uint32_t kind = 0;
-};
-
 // Where the poller leaves an endpoint's arrivals, without taking the endpoint's lock.
 struct Tray {
-  struct Arrival {
-    std::unique_ptr<Packet> packet;  // null for the end of a fetch
-    void* fetch_cookie = nullptr;
-  };
-
-  void add(Arrival arrival);
+  void add(std::unique_ptr<Packet> packet);
 
   std::atomic<bool> filled{false};
   std::atomic<int> outstanding{0};
   std::mutex mutex;
-  std::vector<Arrival> arrivals;
+  PacketQueue arrivals;
   threads::Doorbell* doorbell = nullptr;  // null once the port is closed
-  std::vector<Address> watchers;          // under the tunnel's mutex
+  // Each one's `watch` packet. Under the tunnel's mutex.
+  std::unordered_map<Address, std::unique_ptr<Packet>> watchers;
 };
 
 class TunnelLink final : public Link {
  public:
+  static constexpr std::uint32_t full_credit = 256 * 1024;
+
   TunnelLink(Tunnel& tunnel, std::shared_ptr<Tray> tray, Address own, Address peer)
       : Link(Packet::max_payload),
         tunnel_(tunnel),
         tray_(std::move(tray)),
         own_(own),
         peer_(peer) {}
+  ~TunnelLink() override;
 
   std::byte* reserve(std::size_t bytes) override;
   void commit(const Envelope& envelope) override;
@@ -65,12 +45,16 @@ class TunnelLink final : public Link {
  private:
   friend class TunnelPort;
 
+  std::unique_ptr<Packet> make_packet(std::uint32_t kind, std::size_t bytes = 0) const;
+
   Tunnel& tunnel_;
   std::shared_ptr<Tray> tray_;
   Address own_;
   Address peer_;
-  bool watching_ = false;
+  std::uint32_t credit_asked_for_ = 0;  // spent, and on its way back
+  std::uint32_t credit_unasked_ = 0;    // spent since a packet last asked
   bool gone_ = false;
+  std::unique_ptr<Packet> unwatch_;  // made with the watch, so that the link can always end it
   std::unique_ptr<Packet> reserved_;
 };
 
@@ -85,14 +69,23 @@ class TunnelPort final : public Port {
   std::unordered_set<Address> linked() const override { return addresses_in(links_); }
   bool forget(Address peer) override;
   bool poll(Receiver& receiver) override;
-  bool needs_poll() const override { return tray_->filled.load(std::memory_order_relaxed); }
+  bool needs_poll() const override {
+    return tray_->filled.load(std::memory_order_relaxed) ||
+           has_leftovers_.load(std::memory_order_relaxed);
+  }
   bool drain() override { return tray_->outstanding.load() == 0; }
 
  private:
+  bool pass_on_first(PacketQueue& queue, Receiver& receiver);
+  bool pass_on_declined(Receiver& receiver);
+
   Tunnel& tunnel_;
   std::shared_ptr<Tray> tray_;
   Address address_;
-  std::vector<Tray::Arrival> taken_;
+  PacketQueue taken_;  // from the tray; empty between polls, unless one has thrown
+  std::map<Address, PacketQueue> declined_;
+  Address last_served_{};                   // of those
+  std::atomic<bool> has_leftovers_{false};  // in either of the two
   std::unordered_map<Address, TunnelLink> links_;
 };
 

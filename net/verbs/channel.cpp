@@ -21,6 +21,10 @@ Channel::Channel(Ends& ends, PacketPool& pool, Capacity datagrams)
       datagrams_(datagrams),
       congestion_(datagrams.window) {}
 
+Channel::~Channel() {
+  for (Packet** list : {&oldest_, &held_, &kept_}) pool_.give_all(*list);
+}
+
 // Sends the packet's missing parts. `ahead` is the cost of the packets before it.
 bool Channel::send(Packet& packet, std::uint32_t ahead) {
   const std::size_t fragment_bytes = route_capacity_.fragment_bytes;
@@ -42,7 +46,7 @@ bool Channel::send(Packet& packet, std::uint32_t ahead) {
     const std::size_t bytes = std::min<std::size_t>(fragment_bytes, packet.length - header.offset);
     const Granules rest = packet.missing & ~(granules_of(bytes) << first);
     header.stamp = stamp_ + 1;
-    header.flags = (route_ == Route::datagram ? Header::is_stamped : 0) |
+    header.flags = standing_flags_ | (route_ == Route::datagram ? Header::is_stamped : 0) |
                    (request && rest == 0 ? Header::wants_status : 0);
     if (!ends_.transmit(route_, header, {packet.payload() + header.offset, bytes})) return false;
     packet.missing = rest;
@@ -76,6 +80,8 @@ bool Channel::flush() {
 bool Channel::send_status(Route route) {
   Status status;
   status.latest_stamp = latest_stamp_;
+  if (unstored_ && distance(expected_, *unstored_) < 0) unstored_.reset();
+  status.lacked_memory = unstored_ ? 1 : 0;
   for (const Packet* packet = held_; packet != nullptr; packet = packet->next) {
     const std::int32_t place = distance(expected_, packet->sequence);
     if (packet->missing == 0) status.whole_packets |= std::uint64_t{1} << place;
@@ -85,7 +91,8 @@ bool Channel::send_status(Route route) {
   Header header;
   header.acknowledged = expected_;
   header.stamp = stamp_ + 1;
-  header.flags = Header::is_status | (probing ? Header::wants_status | Header::is_stamped : 0);
+  header.flags = standing_flags_ | Header::is_status |
+                 (probing ? Header::wants_status | Header::is_stamped : 0);
   if (!ends_.transmit(route, header, bytes_of(status))) return false;
   if (probing) {
     ++stamp_;
@@ -97,7 +104,7 @@ bool Channel::send_status(Route route) {
 
 void Channel::tick(Time now) {
   hasten_status();
-  if (oldest_ == nullptr) return;
+  if (!waits()) return;
   if (std::exchange(progressed_, false)) {
     timer_start_ = now;
     interval_ = first_interval;
@@ -107,6 +114,10 @@ void Channel::tick(Time now) {
     timer_start_ = now;
     interval_ = std::min(2 * interval_, longest_interval);
     probe_due_ = true;
+    if (!std::exchange(peer_lacked_memory_, false)) return;
+    for (Packet* packet = oldest_; packet != nullptr; packet = packet->next) {
+      if (packet->missing == 0) resend(*packet, granules_of(packet->length));
+    }
   }
 }
 
@@ -124,10 +135,15 @@ void Channel::use_datagrams() {
 }
 
 void Channel::abandon() {
-  while (oldest_ != nullptr) pool_.give_first(oldest_);
+  while (oldest_ != nullptr) drop_first(oldest_);
   in_flight_ = 0;
-  backlog_ = probe_due_ = false;
+  backlog_ = probe_due_ = peer_declines_ = awaits_room_ = false;
   abandoned_ = true;
+}
+
+void Channel::drop_first(Packet*& list) {
+  if (list->envelope.kind < first_control_kind) ++dropped_;
+  pool_.give_first(list);
 }
 
 void Channel::resend(Packet& packet, Granules granules) {
@@ -137,8 +153,23 @@ void Channel::resend(Packet& packet, Granules granules) {
   ++retransmissions_;
 }
 
+// For a header with the latest acknowledgement. A peer starts to decline only when it acknowledges
+// a packet, so an older header cannot make room by mistake.
+void Channel::take_flow_control(const Header& header) {
+  peer_declines_ = (header.flags & Header::is_declining) != 0 && !abandoned_;
+  awaits_room_ &= peer_declines_;
+  // A peer that owes nothing but room is alive for as long as it answers.
+  if (oldest_ == nullptr) waited_ = {};
+}
+
 // The status describes the packets from oldest_ on.
 void Channel::take_status(const Status& status) {
+  if (status.lacked_memory != 0) {
+    // Sending again at once would keep both sides busy for as long as the shortage lasts.
+    peer_lacked_memory_ = true;
+    waited_ = {};
+    return;
+  }
   const std::uint64_t before = retransmissions_;
   std::uint64_t bit = 1;
   for (Packet* packet = oldest_; packet != nullptr && bit != 0; packet = packet->next, bit <<= 1) {
@@ -161,6 +192,10 @@ bool Channel::receive_any(const Fragment& fragment) {
   const std::int32_t place = distance(expected_, header.sequence);
   if (!is_status && place >= static_cast<std::int32_t>(max_window)) return false;
   if (!take_acknowledgement(header.acknowledged)) return false;
+  heard_ = true;
+  const bool is_latest =
+      header.acknowledged == (oldest_ != nullptr ? oldest_->sequence : next_sequence_);
+  if (is_latest) take_flow_control(header);
 
   if (header.flags != 0) {
     status_due_ |= (header.flags & Header::wants_status) != 0;
@@ -172,25 +207,53 @@ bool Channel::receive_any(const Fragment& fragment) {
     if (is_status) {
       Status status;
       std::memcpy(&status, fragment.payload.data(), sizeof status);
-      if (oldest_ != nullptr && oldest_->sequence == header.acknowledged) take_status(status);
+      if (is_latest && oldest_ != nullptr) take_status(status);
       return true;
     }
   }
 
   owes_status_ = true;
   if (place < 0) return true;
-  if (place == 0 && fragment.payload.size() == header.length && held_ == nullptr) {
+  if (place == 0 && fragment.payload.size() == header.length &&
+      (held_ == nullptr || held_->sequence != expected_)) {
     ++expected_;
     ends_.accept({header.first, header.second, header.kind}, fragment.payload);
-    return true;
+  } else if (!hold(fragment)) {
+    return false;
   }
-  if (!hold(fragment)) return false;
   while (held_ != nullptr && held_->sequence == expected_ && held_->missing == 0) {
     ++expected_;
     ends_.accept(held_->envelope, {held_->payload(), held_->length});
     pool_.give_first(held_);
   }
   return true;
+}
+
+// Without memory, the packet counts as not yet arrived.
+Packet* Channel::take_for_arrival(std::uint32_t sequence, std::size_t bytes) {
+  try {
+    return pool_.take(bytes);
+  } catch (const std::bad_alloc&) {
+    if (distance(expected_, sequence) < 0) expected_ = sequence;
+    if (!unstored_ || distance(*unstored_, sequence) > 0) unstored_ = sequence;
+    throw;
+  }
+}
+
+void Channel::keep(const Envelope& envelope, std::span<const std::byte> payload) {
+  Packet* const packet = take_for_arrival(expected_ - 1, payload.size());
+  packet->envelope = envelope;
+  std::ranges::copy(payload, packet->payload());
+  (kept_ == nullptr ? kept_ : newest_kept_->next) = packet;
+  newest_kept_ = packet;
+  standing_flags_ = Header::is_declining;
+}
+
+void Channel::release_oldest_kept() {
+  pool_.give_first(kept_);
+  if (kept_ != nullptr) return;
+  standing_flags_ = 0;
+  status_due_ |= !abandoned_;
 }
 
 bool Channel::hold(const Fragment& fragment) {
@@ -200,7 +263,7 @@ bool Channel::hold(const Fragment& fragment) {
     place = &(*place)->next;
   }
   if (*place == nullptr || (*place)->sequence != header.sequence) {
-    Packet* const added = pool_.take(header.length);
+    Packet* const added = take_for_arrival(header.sequence, header.length);
     added->sequence = header.sequence;
     added->envelope = {header.first, header.second, header.kind};
     added->next = std::exchange(*place, added);

@@ -5,9 +5,14 @@
 // peer acknowledges them. Every header acknowledges; a status also lists what arrived out of
 // order, and the latest datagram seen. What was sent before that datagram and is not listed is
 // lost, and goes again. The timer only asks for a status, so a slow peer is never sent data twice.
+//
+// A packet that the endpoint declines is acknowledged and kept. While any is kept, every header
+// says so, and the peer commits no more: so a window of them is kept at most.
 #pragma once
 
 #include <chrono>
+#include <optional>
+#include <utility>
 
 #include "net/verbs/packet_pool.hpp"
 
@@ -34,7 +39,7 @@ class Channel {
     // Fills in the header's key and sender. False: no room now.
     virtual bool transmit(Route route, const Header& header,
                           std::span<const std::byte> payload) = 0;
-    // May send, change the route or abandon.
+    // May send, change the route or abandon. Or it may call keep(), and let that throw.
     virtual void accept(const Envelope& envelope, std::span<const std::byte> payload) = 0;
 
    protected:
@@ -46,16 +51,29 @@ class Channel {
   static constexpr std::uint32_t max_window = 64;
 
   Channel(Ends& ends, PacketPool& pool, Capacity datagrams);
+  ~Channel();
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
 
-  // Sending always succeeds; the caller holds back while there is a backlog.
-  bool has_backlog() const { return backlog_; }
+  // Sending always succeeds; the caller holds back while there is no room.
+  bool has_room() const { return !backlog_ && !peer_declines_; }
+  // Starts the timer for a caller that found none, since the word that there is room can be lost.
+  void await_room() {
+    if (peer_declines_ && !std::exchange(awaits_room_, true)) progressed_ |= oldest_ == nullptr;
+  }
   std::byte* reserve(std::size_t bytes) { return (reserved_ = pool_.take(bytes))->payload(); }
   // These two take the ends again, under their own type, so that the common case is inlined.
   template <class Own>
   void commit(const Envelope& envelope, Own& ends);
   // Takes a decoded fragment. False if it contradicts what is known, and was dropped.
+  // After std::bad_alloc the peer sends it again.
   template <class Own>
   bool receive(const Fragment& fragment, Own& ends);
+
+  // Keeps the packet that is being accepted, behind those that are kept already.
+  void keep(const Envelope& envelope, std::span<const std::byte> payload);
+  Packet* oldest_kept() const { return kept_; }
+  void release_oldest_kept();
 
   // Sends what is due and the window allows. False if transmit() refused: call again later.
   bool flush();
@@ -63,7 +81,7 @@ class Channel {
 
   // Call every few milliseconds, then flush, until the channel is quiet.
   void tick(Time now);
-  bool quiet() const { return oldest_ == nullptr && !owes_status_ && !wants_flush(); }
+  bool quiet() const { return !waits() && !owes_status_ && !wants_flush(); }
 
   void hasten_status() { status_due_ |= owes_status_; }
   void probe() { probe_due_ = true; }
@@ -75,17 +93,21 @@ class Channel {
 
   // Forgets what is unacknowledged, and drops what is committed from now on.
   void abandon();
+  // How many of the endpoint's packets have been dropped in that way.
+  std::uint64_t dropped() const { return dropped_; }
 
   bool all_acknowledged() const { return oldest_ == nullptr; }
   bool was_used() const { return next_sequence_ != first_number || expected_ != first_number; }
-  // For how long nothing has been acknowledged. Time that this process stood still is left out.
-  Time waited() const { return oldest_ == nullptr || progressed_ ? Time{} : waited_; }
+  bool has_heard() const { return heard_; }
+  // For how long the peer has owed an answer. Time that this process stood still is left out.
+  Time waited() const { return !waits() || progressed_ ? Time{} : waited_; }
   std::uint64_t retransmissions() const { return retransmissions_; }
 
  private:
   static constexpr Time first_interval{4};
   static constexpr Time longest_interval{256};
 
+  bool waits() const { return oldest_ != nullptr || awaits_room_; }
   std::uint32_t window() const {
     return route_ == Route::datagram ? congestion_ : route_capacity_.window;
   }
@@ -97,6 +119,7 @@ class Channel {
     return {.acknowledged = expected_,
             .sequence = packet.sequence,
             .length = packet.length,
+            .flags = standing_flags_,
             .kind = packet.envelope.kind,
             .first = packet.envelope.first,
             .second = packet.envelope.second};
@@ -104,7 +127,10 @@ class Channel {
   bool send(Packet& packet, std::uint32_t ahead);
   bool receive_any(const Fragment& fragment);
   bool take_acknowledgement(std::uint32_t acknowledged);
+  void take_flow_control(const Header& header);
   void take_status(const Status& status);
+  Packet* take_for_arrival(std::uint32_t sequence, std::size_t bytes);
+  void drop_first(Packet*& list);
   void resend(Packet& packet, Granules granules);
   bool hold(const Fragment& fragment);
 
@@ -123,6 +149,9 @@ class Channel {
   std::uint32_t in_flight_ = 0;      // the costs of those packets
   std::uint32_t since_request_ = 0;  // fragments sent since one asked for a status
   bool backlog_ = false;
+  bool peer_declines_ = false;
+  bool awaits_room_ = false;
+  bool peer_lacked_memory_ = false;  // so all goes again when the timer next expires
   bool probe_due_ = false;
   bool progressed_ = false;  // since the last tick
   bool abandoned_ = false;
@@ -132,20 +161,26 @@ class Channel {
   std::uint32_t latest_stamp_ = first_number;
   bool owes_status_ = false;  // can wait for a header to ride on, until the next tick
   bool status_due_ = false;
+  bool heard_ = false;
+  std::uint8_t standing_flags_ = 0;        // of every header
+  std::optional<std::uint32_t> unstored_;  // the latest packet that there was no memory for
+  Packet* kept_ = nullptr;                 // declined packets, in order
+  Packet* newest_kept_ = nullptr;
 
   Time timer_start_{};
   Time interval_{};
   Time waited_{};
   std::uint64_t retransmissions_ = 0;
+  std::uint64_t dropped_ = 0;
 };
 
 template <class Own>
 void Channel::commit(const Envelope& envelope, Own& ends) {
-  if (abandoned_) [[unlikely]] {
-    return pool_.give_first(reserved_);
-  }
   Packet& packet = *reserved_;
   packet.envelope = envelope;
+  if (abandoned_) [[unlikely]] {
+    return drop_first(reserved_);
+  }
   packet.sequence = next_sequence_++;
   progressed_ |= oldest_ == nullptr;
   (oldest_ == nullptr ? oldest_ : newest_->next) = &packet;

@@ -13,13 +13,14 @@ constexpr std::size_t least_stripe = 32 * 1024;
 }  // namespace
 
 Connection::Connection(Queues& queues, PeerLink& link, std::uint32_t first_psn,
-                       std::vector<EndedFetch>& ended)
+                       std::list<Fetch>& ended)
     : queues_(queues), ended_(ended), first_psn_(first_psn & psn_bits) {
+  lanes_.reserve(queues.sizes().qps_per_peer);
   try {
     while (std::ssize(lanes_) < queues.sizes().qps_per_peer) {
       lanes_.push_back({queues.open_connected(link)});
     }
-  } catch (const Failure&) {
+  } catch (const std::exception&) {
     // Fewer QPs still make a connection.
     if (lanes_.empty()) throw;
   }
@@ -27,7 +28,13 @@ Connection::Connection(Queues& queues, PeerLink& link, std::uint32_t first_psn,
 
 Connection::~Connection() {
   keep_lanes(0);
-  for (const Fetch& fetch : fetches_) ended_.push_back({fetch.cookie, false});
+  while (!fetches_.empty()) end(fetches_.begin(), false);
+}
+
+void Connection::end(std::list<Fetch>::iterator fetch, bool succeeded) {
+  fetch->region.reset();
+  fetch->succeeded = succeeded;
+  ended_.splice(ended_.end(), fetches_, fetch);
 }
 
 void Connection::keep_lanes(std::size_t count) {
@@ -109,8 +116,7 @@ void Connection::complete_read(const SendQueue& queue, void* fetch) {
   --std::ranges::find(lanes_, &queue, [](const Lane& lane) { return lane.queue.get(); })->reads;
   const auto done = std::ranges::find(fetches_, fetch, [](Fetch& each) -> void* { return &each; });
   if (--done->reads > 0 || done->posted_bytes < done->into.size()) return;
-  ended_.push_back({done->cookie, true});
-  fetches_.erase(done);
+  end(done, true);
 }
 
 }  // namespace mpix::net::verbs

@@ -16,16 +16,20 @@ struct Offer {
   std::array<std::uint32_t, Options::most_qps_per_peer> numbers{};
 };
 
-struct EndedFetch {
-  void* cookie;
-  bool succeeded;
+struct Fetch {
+  Owned<ibv_mr> region;
+  Window window;
+  std::span<std::byte> into;
+  void* cookie = nullptr;
+  std::size_t posted_bytes = 0;
+  int reads = 0;
+  bool succeeded = false;
 };
 
 class Connection {
  public:
-  // Makes the QPs, or throws Failure. Fetches end into `ended`.
-  Connection(Queues& queues, PeerLink& link, std::uint32_t first_psn,
-             std::vector<EndedFetch>& ended);
+  // Makes the QPs, or throws Failure. Fetches move to `ended` when they end.
+  Connection(Queues& queues, PeerLink& link, std::uint32_t first_psn, std::list<Fetch>& ended);
   // Stops the QPs, and fails the fetches that are left.
   ~Connection();
   Connection(const Connection&) = delete;
@@ -49,19 +53,12 @@ class Connection {
     std::unique_ptr<SendQueue> queue;
     int reads = 0;
   };
-  struct Fetch {
-    Owned<ibv_mr> region;
-    Window window;
-    std::span<std::byte> into;
-    void* cookie = nullptr;
-    std::size_t posted_bytes = 0;
-    int reads = 0;
-  };
 
   void keep_lanes(std::size_t count);
+  void end(std::list<Fetch>::iterator fetch, bool succeeded);
 
   Queues& queues_;
-  std::vector<EndedFetch>& ended_;
+  std::list<Fetch>& ended_;
   std::uint32_t first_psn_;
   std::vector<Lane> lanes_;
   std::size_t next_lane_ = 0;

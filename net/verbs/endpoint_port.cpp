@@ -2,8 +2,9 @@
 #include "net/verbs/endpoint_port.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <ctime>
-#include <system_error>
 
 #include "net/text.hpp"
 
@@ -25,6 +26,7 @@ Time coarse_now() {
 EndpointPort::EndpointPort(Adapter& adapter, const Options& options, const PortRequest& request,
                            Keys keys)
     : address_(request.address),
+      presence_(request.presence),
       timeout_(options.timeout),
       mode_(options.mode),
       alarm_{false, false, request.doorbell},
@@ -38,18 +40,31 @@ EndpointPort::EndpointPort(Adapter& adapter, const Options& options, const PortR
   card_.datagram_receives = sizes.datagram_receives;
   card_.slot_bytes = sizes.slot_bytes;
   card_.shared_receives = sizes.rc_peers > 0 ? sizes.shared_receives : 0;
+  if (presence_ != nullptr) presence_->enter(address_);
+}
+
+EndpointPort::~EndpointPort() {
+  if (presence_ != nullptr) presence_->leave(address_);
+}
+
+Link& EndpointPort::link(const Contact& peer) {
+  PeerLink& link = link_to(peer);
+  // The receiver may have had no use for this peer when it was first told.
+  if (link.life_ == PeerLink::Life::lost) note_loss(link);
+  return link;
 }
 
 PeerLink& EndpointPort::link_to(const Contact& peer) {
+  for (auto* list : {&due_, &timed_, &declining_}) list->reserve(std::bit_ceil(links_.size() + 1));
   const auto [place, added] = links_.try_emplace(peer->address, *this, peer);
-  if (added && !breakdown_.empty()) place->second.lose(breakdown_);
+  if (added && presence_ != nullptr) presence_->take_card(address_, peer->address);
+  if (added && breakdown_ != nullptr) place->second.lose();
   return place->second;
 }
 
 bool EndpointPort::forget(Address peer) {
   PeerLink& link = links_.at(peer);
-  // One that is due has yet to acknowledge the goodbye.
-  if (!link.peer_gone() || link.in_due_list_) return false;
+  if (!link.is_dispensable()) return false;
   std::erase(timed_, &link);
   if (last_sender_ == &link) last_sender_ = nullptr;
   past_retransmissions_ += link.retransmissions();
@@ -57,10 +72,11 @@ bool EndpointPort::forget(Address peer) {
   return true;
 }
 
-// Null for a stranger. If it is only early, it sends again.
+// Null for a stranger. It sends again, and in time its card comes with its question.
 PeerLink* EndpointPort::link_from(Address sender) {
   if (const auto found = links_.find(sender); found != links_.end()) return &found->second;
-  const Contact peer = find_card(sender);
+  Contact peer = find_card(sender);
+  if (!peer && presence_ != nullptr) peer = presence_->take_card(address_, sender);
   if (!peer || !fabric_mismatch(card_.location, peer->verbs.location).empty()) return nullptr;
   try {
     return &link_to(peer);
@@ -71,13 +87,22 @@ PeerLink* EndpointPort::link_from(Address sender) {
 
 bool EndpointPort::poll(Receiver& receiver) {
   receiver_ = &receiver;
+  bool worked = !declining_.empty() && deliver_declined();
+  bool lacked_memory = false;
   ibv_wc entries[entries_per_poll];
   const int count = ibv_poll_cq(queues_.cq(), entries_per_poll, entries);
   if (count > 0) {
-    for (int i = 0; i < count; ++i) take(entries[i]);
+    for (int i = 0; i < count; ++i) {
+      // The CQ gives each entry only once, so the others are taken before this is passed on.
+      try {
+        take(entries[i]);
+      } catch (const std::bad_alloc&) {
+        lacked_memory = true;
+      }
+    }
     // Before any status invites more.
     if (const int error = queues_.repost()) {
-      break_down(text("ibv_post_recv failed: {}", std::generic_category().message(error)));
+      break_down("ibv_post_recv failed", std::strerror(error));
     }
   } else if (count < 0) [[unlikely]] {
     break_down("ibv_poll_cq failed");
@@ -85,8 +110,22 @@ bool EndpointPort::poll(Receiver& receiver) {
   polled_since_arming_.store(count < entries_per_poll, std::memory_order_relaxed);
   if (--polls_until_clock_ == 0) tick(count < entries_per_poll);
   if (!due_.empty()) flush_due();
-  const bool told = (!ended_fetches_.empty() || !losses_.empty()) && tell_receiver();
-  return count > 0 || told;
+  if (!ended_fetches_.empty() || has_losses_) worked |= tell_receiver();
+  if (lacked_memory) throw std::bad_alloc();
+  return count > 0 || worked;
+}
+
+bool EndpointPort::deliver_declined() {
+  bool worked = false;
+  std::erase_if(declining_, [&](PeerLink* link) {
+    worked |= link->deliver_declined(*receiver_);
+    return !link->is_declining();
+  });
+  // They take turns at being first, for a receiver that takes only a few.
+  if (worked && declining_.size() > 1) {
+    std::rotate(declining_.begin(), declining_.begin() + 1, declining_.end());
+  }
+  return worked;
 }
 
 inline void EndpointPort::take(const ibv_wc& entry) {
@@ -119,11 +158,11 @@ inline void EndpointPort::take(const ibv_wc& entry) {
 void EndpointPort::take_failure(const ibv_wc& entry, bool sent) {
   if (entry.status == IBV_WC_WR_FLUSH_ERR) {
     if (sent) return;
-    return break_down(text("the UD QP failed: {}", datagram_fault_.empty()
-                                                       ? ibv_wc_status_str(entry.status)
-                                                       : datagram_fault_));
+    return break_down("the UD QP failed", datagram_fault_ != nullptr
+                                              ? datagram_fault_
+                                              : ibv_wc_status_str(entry.status));
   }
-  if (datagram_fault_.empty()) datagram_fault_ = ibv_wc_status_str(entry.status);
+  if (datagram_fault_ == nullptr) datagram_fault_ = ibv_wc_status_str(entry.status);
   if (!sent) {
     ++dropped_packets_;
     return;
@@ -142,7 +181,8 @@ void EndpointPort::tick(bool cq_is_empty) {
 
   if (cq_is_empty) queues_.reap();
   std::erase_if(timed_, [&](PeerLink* link) { return !(link->in_timed_list_ = link->tick(now)); });
-  has_timers_.store(!timed_.empty() || !due_.empty() || queues_.has_retired(),
+  has_timers_.store(!timed_.empty() || !due_.empty() || !declining_.empty() || has_losses_ ||
+                        queues_.has_retired(),
                     std::memory_order_relaxed);
 }
 
@@ -152,18 +192,37 @@ void EndpointPort::flush_due() {
   if (due_.size() > 1) std::rotate(due_.begin(), due_.begin() + 1, due_.end());
 }
 
+// Each is struck off only after its call, which may throw.
 bool EndpointPort::tell_receiver() {
-  for (const auto& [cookie, succeeded] : std::exchange(ended_fetches_, {})) {
-    receiver_->fetched(cookie, succeeded);
+  has_timers_.store(true, std::memory_order_relaxed);
+  bool told = !ended_fetches_.empty();
+  for (; !ended_fetches_.empty(); ended_fetches_.pop_front()) {
+    receiver_->fetched(ended_fetches_.front().cookie, ended_fetches_.front().succeeded);
   }
-  for (const auto& [peer, reason] : std::exchange(losses_, {})) receiver_->lost(peer, reason);
-  return true;
+  if (!has_losses_) return told;
+  bool postponed = false;
+  for (auto& [address, link] : links_) {
+    if (!link.loss_unreported_) continue;
+    if (link.is_declining()) {
+      postponed = true;
+    } else {
+      link.report_loss(*receiver_);
+      told = true;
+    }
+  }
+  has_losses_ = postponed;
+  return told;
 }
 
-void EndpointPort::break_down(const std::string& reason) {
-  if (!breakdown_.empty()) return;
-  breakdown_ = reason;
-  for (auto& [address, link] : links_) link.lose(reason);
+void EndpointPort::break_down(const char* what, const char* why) {
+  if (breakdown_ != nullptr) return;
+  breakdown_ = what;
+  breakdown_cause_ = why;
+  for (auto& [address, link] : links_) link.lose();
+}
+
+std::string EndpointPort::describe_breakdown() const {
+  return breakdown_cause_ != nullptr ? text("{}: {}", breakdown_, breakdown_cause_) : breakdown_;
 }
 
 void EndpointPort::add_timed(PeerLink& link) {
@@ -178,11 +237,14 @@ void EndpointPort::add_due(PeerLink& link) {
   has_timers_.store(true, std::memory_order_relaxed);
 }
 
-void EndpointPort::note_loss(const PeerLink& link, const std::string& reason) {
-  losses_.emplace_back(
-      link.address(),
-      text("verbs on {} cannot reach an endpoint of process {}: {}", queues_.adapter().name(),
-           static_cast<int>(process_of(link.address())), reason));
+void EndpointPort::add_declining(PeerLink& link) {
+  declining_.push_back(&link);
+  has_timers_.store(true, std::memory_order_relaxed);
+}
+
+void EndpointPort::note_loss(PeerLink& link) {
+  link.loss_unreported_ = has_losses_ = true;
+  has_timers_.store(true, std::memory_order_relaxed);
 }
 
 void EndpointPort::rest() {
@@ -200,11 +262,13 @@ bool EndpointPort::needs_poll() const {
 
 bool EndpointPort::drain() {
   polls_until_clock_ = 1;
+  // A freed endpoint will never take these.
+  for (; !declining_.empty(); declining_.pop_back()) declining_.back()->discard_declined();
   bool closed = true;
   for (auto& [address, link] : links_) closed = link.drain() && closed;
   flush_due();
   const SendQueue& datagrams = queues_.datagrams();
-  return !breakdown_.empty() || (closed && datagrams.posted == datagrams.tail);
+  return !has_losses_ && (breakdown_ != nullptr || (closed && datagrams.posted == datagrams.tail));
 }
 
 void EndpointPort::report(PortReport& report) const {

@@ -17,10 +17,11 @@ class EndpointPort final : public Port {
  public:
   // Throws Failure.
   EndpointPort(Adapter& adapter, const Options& options, const PortRequest& request, Keys keys);
+  ~EndpointPort() override;
 
   void describe(net::Card& card) const override { card.verbs = card_; }
   void expect_peers(int count) override { packets_before_rc_ = packets_before_rc(mode_, count); }
-  Link& link(const Contact& peer) override { return link_to(peer); }
+  Link& link(const Contact& peer) override;
   std::unordered_set<Address> linked() const override { return addresses_in(links_); }
   bool forget(Address peer) override;
   bool poll(Receiver& receiver) override;
@@ -39,14 +40,19 @@ class EndpointPort final : public Port {
   void take_failure(const ibv_wc& entry, bool sent);
   void tick(bool cq_is_empty);
   void flush_due();
+  bool deliver_declined();
   bool tell_receiver();
-  void break_down(const std::string& reason);
+  // Both texts are static, so that this needs no memory.
+  void break_down(const char* what, const char* why = nullptr);
+  std::string describe_breakdown() const;
 
   void add_timed(PeerLink& link);
   void add_due(PeerLink& link);
-  void note_loss(const PeerLink& link, const std::string& reason);
+  void add_declining(PeerLink& link);
+  void note_loss(PeerLink& link);
 
   Address address_;
+  Presence* presence_;
   Time timeout_;
   Mode mode_;
   std::uint64_t packets_before_rc_ = 1;
@@ -63,12 +69,15 @@ class EndpointPort final : public Port {
   PeerLink* last_sender_ = nullptr;
   int polls_until_clock_ = 1;
   Time last_tick_{};
-  std::vector<PeerLink*> due_;    // have something to send
-  std::vector<PeerLink*> timed_;  // await or owe an acknowledgement
-  std::vector<EndedFetch> ended_fetches_;
-  std::vector<std::pair<Address, std::string>> losses_;
-  std::string datagram_fault_;  // the UD QP's first failed completion
-  std::string breakdown_;       // why the port can do nothing more
+  // These three have room for every link, so that adding one needs no memory.
+  std::vector<PeerLink*> due_;        // have something to send
+  std::vector<PeerLink*> timed_;      // await or owe an acknowledgement
+  std::vector<PeerLink*> declining_;  // keep packets that the receiver has declined
+  std::list<Fetch> ended_fetches_;
+  bool has_losses_ = false;               // that the receiver has yet to hear of
+  const char* datagram_fault_ = nullptr;  // the UD QP's first failed completion
+  const char* breakdown_ = nullptr;       // why the port can do nothing more
+  const char* breakdown_cause_ = nullptr;
   std::uint64_t dropped_packets_ = 0;
   std::uint64_t past_retransmissions_ = 0;       // of forgotten links
   std::unordered_map<Address, PeerLink> links_;  // last, since they use the rest as they go

@@ -43,6 +43,10 @@ class PacketPool {
     return packet;
   }
 
+  void give_all(Packet*& list) {
+    while (list != nullptr) give_first(list);
+  }
+
   // Takes back the first packet of a list.
   void give_first(Packet*& list) {
     Packet* const packet = list;

@@ -2,9 +2,8 @@
 #include "net/verbs/peer_link.hpp"
 
 #include <algorithm>
-#include <system_error>
+#include <cstring>
 
-#include "net/text.hpp"
 #include "net/verbs/endpoint_port.hpp"
 
 namespace mpix::net::verbs {
@@ -12,6 +11,10 @@ namespace {
 
 // A peer that has gone answers no goodbye. Each probe meanwhile repeats the last acknowledgement.
 constexpr Time goodbye_patience{1000};
+// After this much silence, the peer's process is asked whether the peer has closed. One that has
+// been heard would have said goodbye, so it is more likely to be slow.
+constexpr Time first_contact_patience{25};
+constexpr Time later_patience{500};
 
 Capacity datagram_capacity(const QueueSizes& own, const Card& peer) {
   return Capacity::of(std::min<int>(own.datagram_bytes, peer.datagram_bytes),
@@ -40,8 +43,24 @@ inline void PeerLink::schedule() {
   if (channel_.wants_flush() && !in_due_list_) port_.add_due(*this);
 }
 
+// The first fault is only a hint in the report of a loss, so it may be left out for lack of memory.
+template <class... Arguments>
+void PeerLink::note_fault(fmt::format_string<const Arguments&...> format,
+                          const Arguments&... arguments) {
+  try {
+    if (first_fault_.empty()) first_fault_ = text<Arguments...>(format, arguments...);
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+}
+
 std::byte* PeerLink::reserve(std::size_t bytes) {
-  return channel_.has_backlog() ? nullptr : channel_.reserve(bytes);
+  if (channel_.has_room()) [[likely]] {
+    return channel_.reserve(bytes);
+  }
+  channel_.await_room();
+  schedule();
+  return nullptr;
 }
 
 [[gnu::flatten]] void PeerLink::commit(const Envelope& envelope) {
@@ -75,10 +94,8 @@ bool PeerLink::transmit(Route route, const Header& header, std::span<const std::
 }
 
 [[gnu::noinline]] void PeerLink::note_refusal(Route route, int error) {
-  refused_ |= route == Route::connection;
-  if (first_fault_.empty()) {
-    first_fault_ = text("ibv_post_send failed: {}", std::generic_category().message(error));
-  }
+  must_hang_up_ |= route == Route::connection;
+  note_fault("ibv_post_send failed: {}", std::strerror(error));
 }
 
 [[gnu::flatten]] bool PeerLink::receive(const Fragment& fragment) {
@@ -90,26 +107,53 @@ bool PeerLink::transmit(Route route, const Header& header, std::span<const std::
 
 void PeerLink::accept(const Envelope& envelope, std::span<const std::byte> payload) {
   if (envelope.kind < static_cast<std::uint8_t>(Control::offer)) [[likely]] {
-    port_.receiver_->deliver(peer_->address, envelope, payload);
+    if (is_declining() || !port_.receiver_->deliver(peer_->address, envelope, payload))
+        [[unlikely]] {
+      keep(envelope, payload);
+    }
     return;
   }
   take_control(static_cast<Control>(envelope.kind), payload);
 }
 
+[[gnu::noinline]] void PeerLink::keep(const Envelope& envelope,
+                                      std::span<const std::byte> payload) {
+  const bool first = !is_declining();
+  channel_.keep(envelope, payload);
+  if (first) port_.add_declining(*this);
+}
+
+bool PeerLink::deliver_declined(Receiver& receiver) {
+  bool worked = false;
+  while (Packet* const packet = channel_.oldest_kept()) {
+    if (!receiver.deliver(address(), packet->envelope, {packet->payload(), packet->length})) break;
+    channel_.release_oldest_kept();
+    worked = true;
+  }
+  if (worked) schedule();
+  return worked;
+}
+
+void PeerLink::discard_declined() {
+  while (is_declining()) channel_.release_oldest_kept();
+  schedule();
+}
+
 bool PeerLink::flush() {
   bool done = channel_.flush();
-  if (rc_ == Rc::ready && !refused_) {
+  if (rc_ == Rc::ready && !must_hang_up_) {
     if (const int error = connection_->post_reads()) note_refusal(Route::connection, error);
     done = done && !connection_->has_reads_to_post();
   }
-  if (!refused_) return done;
-  hang_up({});
+  if (!must_hang_up_) return done;
+  hang_up();
   return false;
 }
 
 void PeerLink::complete_send(const SendQueue& queue, void* read, ibv_wc_status status) {
   if (status != IBV_WC_SUCCESS) {
-    hang_up(text("its RC QP failed: {}", ibv_wc_status_str(status)));
+    note_fault("its RC QP failed: {}", ibv_wc_status_str(status));
+    hang_up();
   } else if (read != nullptr) {
     connection_->complete_read(queue, read);
   }
@@ -117,12 +161,12 @@ void PeerLink::complete_send(const SendQueue& queue, void* read, ibv_wc_status s
 
 bool PeerLink::tick(Time now) {
   channel_.tick(now);
+  inquire();
   if (life_ == Life::leaving) {
     if (channel_.waited() >= goodbye_patience) close(Life::closed);
   } else if (port_.timeout_ != Time{} && channel_.waited() >= port_.timeout_) {
-    lose(text("nothing was acknowledged for {} s (MPIX_VERBS_TIMEOUT){}{}",
-              static_cast<double>(port_.timeout_.count()) / 1000,
-              first_fault_.empty() ? "" : "; before that, ", first_fault_));
+    timed_out_ = true;
+    lose();
   }
   schedule();
   if (!channel_.quiet()) return true;
@@ -131,13 +175,41 @@ bool PeerLink::tick(Time now) {
   return !channel_.send_status(Route::connection);
 }
 
+// A peer that closed before it had heard of this endpoint has said no goodbye, and its QP is gone.
+// The questions come at growing intervals, and one at a time.
+void PeerLink::inquire() {
+  if (question_) {
+    const Presence::Answer answer = question_->load();
+    if (answer == Presence::Answer::awaited) return;
+    question_.reset();
+    if (answer == Presence::Answer::closed && life_ < Life::closed) return close(Life::closed);
+  }
+  const Time waited = channel_.waited();
+  if (waited < waited_at_question_) waited_at_question_ = {};
+  const Time patience = channel_.has_heard() ? later_patience : first_contact_patience;
+  if (port_.presence_ == nullptr || waited < std::max(patience, 2 * waited_at_question_)) return;
+  net::Card own;
+  own.address = port_.address_;
+  port_.describe(own);
+  try {
+    question_ = port_.presence_->ask(own, address());
+    waited_at_question_ = waited;
+  } catch (const std::bad_alloc&) {
+    return;  // the next tick asks again
+  }
+}
+
 void PeerLink::send_control(Control control, std::span<const std::byte> payload) {
   std::ranges::copy(payload, channel_.reserve(payload.size()));
+  commit_control(control);
+}
+
+void PeerLink::commit_control(Control control) {
   channel_.commit<Channel::Ends>({0, 0, static_cast<std::uint8_t>(control)}, *this);
   schedule();
 }
 
-// False if the endpoint has no QP to spare, or the device refuses one.
+// False if the endpoint has no QP to spare, the device refuses one, or memory is short.
 [[gnu::noinline]] bool PeerLink::offer_connection() {
   const QueueSizes& sizes = queues_.sizes();
   if (queues_.connected_count() / sizes.qps_per_peer >= sizes.rc_peers) return false;
@@ -145,12 +217,12 @@ void PeerLink::send_control(Control control, std::span<const std::byte> payload)
     // The PSN differs between connections, so a QP's next owner takes no late packet.
     const std::uint32_t first_psn = (port_.card_.key + queues_.connected_total()) * 0x9e3779b1;
     connection_ = std::make_unique<Connection>(queues_, *this, first_psn, port_.ended_fetches_);
-  } catch (const Failure&) {
-    rc_ = Rc::never;
+    send_control(Control::offer, bytes_of(connection_->offer()));
+  } catch (const std::exception&) {
+    drop_connection();
     return false;
   }
   rc_ = Rc::offered;
-  send_control(Control::offer, bytes_of(connection_->offer()));
   return true;
 }
 
@@ -159,17 +231,18 @@ void PeerLink::take_offer(std::span<const std::byte> payload) {
   if (payload.size() == sizeof offer) std::memcpy(&offer, payload.data(), sizeof offer);
   if (offer.count == 0 || offer.count > offer.numbers.size()) {
     ++port_.dropped_packets_;
-    return hang_up({});
+    return hang_up();
   }
   if (rc_ == Rc::unused && life_ == Life::open) offer_connection();
-  if (rc_ != Rc::offered) return hang_up({});
+  if (rc_ != Rc::offered) return hang_up();
   try {
     connection_->join(offer, peer_->verbs.location);
-  } catch (const Failure& failure) {
-    return hang_up(failure.what());
+    send_control(Control::joined);
+  } catch (const std::exception& failure) {
+    note_fault("{}", failure.what());
+    return hang_up();
   }
   rc_ = Rc::joined;
-  send_control(Control::joined);
 }
 
 [[gnu::noinline]] void PeerLink::take_control(Control control, std::span<const std::byte> payload) {
@@ -191,16 +264,20 @@ void PeerLink::take_offer(std::span<const std::byte> payload) {
 // The peer stays on UD from now on.
 void PeerLink::drop_connection() {
   rc_ = Rc::never;
-  refused_ = false;
+  must_hang_up_ = false;
   connection_.reset();
   channel_.use_datagrams();
   schedule();
 }
 
-void PeerLink::hang_up(const std::string& fault) {
-  if (first_fault_.empty()) first_fault_ = fault;
+void PeerLink::hang_up() {
   drop_connection();
-  if (life_ < Life::leaving) send_control(Control::hang_up);
+  try {
+    if (life_ < Life::leaving) send_control(Control::hang_up);
+  } catch (const std::bad_alloc&) {
+    must_hang_up_ = true;
+    port_.add_due(*this);
+  }
 }
 
 // A large message makes a peer busy at once. Its reads wait until the connection is ready.
@@ -239,9 +316,10 @@ bool PeerLink::drain() {
     schedule();
   }
   if (life_ == Life::draining && channel_.all_acknowledged()) {
+    channel_.reserve(0);  // first, since it may throw
     life_ = Life::leaving;
     channel_.use_datagrams();
-    send_control(Control::goodbye);
+    commit_control(Control::goodbye);
   } else if (life_ == Life::leaving && channel_.all_acknowledged()) {
     close(Life::closed);
   }
@@ -255,11 +333,32 @@ void PeerLink::close(Life life) {
   windows_.clear();
 }
 
-void PeerLink::lose(const std::string& reason) {
+void PeerLink::lose() {
   if (life_ >= Life::closed) return;
   const bool had_left = life_ == Life::leaving;
   close(Life::lost);
-  if (!had_left) port_.note_loss(*this, reason);
+  if (!had_left) port_.note_loss(*this);
+}
+
+void PeerLink::report_loss(Receiver& receiver) {
+  const std::string cause = timed_out_
+                                ? text("nothing was acknowledged for {} s (MPIX_VERBS_TIMEOUT){}{}",
+                                       static_cast<double>(port_.timeout_.count()) / 1000,
+                                       first_fault_.empty() ? "" : "; before that, ", first_fault_)
+                                : port_.describe_breakdown();
+  const std::string reason =
+      text("verbs on {} cannot reach an endpoint of process {}: {}", queues_.adapter().name(),
+           static_cast<int>(process_of(address())), cause);
+  // Small sends complete before they are acknowledged, so no request is left to carry this error.
+  if (const std::uint64_t dropped = channel_.dropped() - reported_drops_; dropped > 0) {
+    warn(text(
+        "process {} drops {} unacknowledged packet{}, so messages whose sends have completed "
+        "may be lost: {}",
+        static_cast<int>(process_of(port_.address_)), dropped, dropped == 1 ? "" : "s", reason));
+    reported_drops_ += dropped;
+  }
+  receiver.lost(address(), reason);
+  loss_unreported_ = false;
 }
 
 }  // namespace mpix::net::verbs

@@ -7,6 +7,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "net/text.hpp"
 #include "net/verbs/channel.hpp"
 #include "net/verbs/connection.hpp"
 
@@ -21,7 +22,7 @@ class PeerLink final : public Link, Channel::Ends {
 
   std::byte* reserve(std::size_t bytes) override;
   void commit(const Envelope& envelope) override;
-  bool peer_gone() override { return life_ == Life::closed; }
+  bool peer_gone() override { return life_ == Life::closed && !is_declining(); }
   std::optional<Window> expose(std::span<const std::byte> buffer) override;
   void withdraw(const Window& window) override;
   bool fetch(const Window& window, std::span<std::byte> into, void* cookie) override;
@@ -33,6 +34,11 @@ class PeerLink final : public Link, Channel::Ends {
   bool receive(const Fragment& fragment);
   void complete_send(const SendQueue& queue, void* read, ibv_wc_status status);
 
+  bool is_declining() const { return channel_.oldest_kept() != nullptr; }
+  // Offers the declined packets again, and says whether any was taken.
+  bool deliver_declined(Receiver& receiver);
+  void discard_declined();
+
   // Sends what is due. False: out of send slots, so call again.
   bool flush();
   // False once the link needs no more ticks.
@@ -40,7 +46,12 @@ class PeerLink final : public Link, Channel::Ends {
 
   // Works towards the close, and says whether it is reached.
   bool drain();
-  void lose(const std::string& reason);
+  // Gives the peer up: after the timeout, or because the port has broken down.
+  void lose();
+  // Tells the receiver of the loss, and the user of what was dropped with it.
+  void report_loss(Receiver& receiver);
+  // Whether a new link could take its place. One that is due has yet to acknowledge the goodbye.
+  bool is_dispensable() { return !in_due_list_ && (peer_gone() || is_fresh()); }
 
  private:
   friend class Channel;
@@ -61,20 +72,26 @@ class PeerLink final : public Link, Channel::Ends {
     never,
   };
   // Kinds of packet above the caller's.
-  enum class Control : std::uint8_t { offer = 128, joined, hang_up, goodbye };
+  enum class Control : std::uint8_t { offer = first_control_kind, joined, hang_up, goodbye };
 
   bool transmit(Route route, const Header& header, std::span<const std::byte> payload) override;
   void accept(const Envelope& envelope, std::span<const std::byte> payload) override;
 
+  bool is_fresh() const { return life_ == Life::open && !channel_.was_used(); }
   void schedule();
+  void inquire();
+  template <class... Arguments>
+  void note_fault(fmt::format_string<const Arguments&...> format, const Arguments&... arguments);
   void note_refusal(Route route, int error);
   void send_control(Control control, std::span<const std::byte> payload = {});
+  void commit_control(Control control);
+  void keep(const Envelope& envelope, std::span<const std::byte> payload);
   void take_control(Control control, std::span<const std::byte> payload);
   void take_offer(std::span<const std::byte> payload);
   bool offer_connection();
   bool can_read();
   void drop_connection();
-  void hang_up(const std::string& fault);
+  void hang_up();
   void close(Life life);
 
   EndpointPort& port_;
@@ -88,7 +105,12 @@ class PeerLink final : public Link, Channel::Ends {
   bool in_due_list_ = false;  // of the port
   bool in_timed_list_ = false;
   bool signal_next_ = false;
-  bool refused_ = false;  // a post on the connection; acted on outside the channel's calls
+  bool must_hang_up_ = false;  // acted on by flush(), outside the channel's calls
+  bool timed_out_ = false;
+  bool loss_unreported_ = false;
+  std::uint64_t reported_drops_ = 0;
+  Presence::Question question_;  // whether the peer has closed
+  Time waited_at_question_{};
   std::uint64_t packets_ = 0;
   std::unique_ptr<Connection> connection_;
   std::unordered_map<std::uint64_t, Owned<ibv_mr>> windows_;

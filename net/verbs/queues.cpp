@@ -2,6 +2,7 @@
 #include "net/verbs/queues.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace mpix::net::verbs {
 namespace {
@@ -120,6 +121,8 @@ void Queues::open_datagrams(std::uint32_t queue_key) {
 }
 
 std::unique_ptr<SendQueue> Queues::open_connected(PeerLink& link) {
+  // So that retire() needs no memory.
+  retired_.reserve(std::bit_ceil(static_cast<std::size_t>(connected_count_) + 1));
   auto queue = std::make_unique<SendQueue>();
   queue->link = &link;
   queue->connected = true;

@@ -21,11 +21,16 @@ constexpr Granules granules_of(std::size_t bytes) {
   return bytes == 0 ? 1 : ~Granules{0} >> (63 - (bytes - 1) / granule_bytes);
 }
 
+// Kinds of packet from this one up are the links' own.
+inline constexpr std::uint8_t first_control_kind = 128;
+
 struct Header {
   static constexpr std::uint8_t is_status = 1;
   static constexpr std::uint8_t wants_status = 2;
   static constexpr std::uint8_t is_stamped = 4;
-  static constexpr std::uint8_t all_flags = 7;
+  // The sender keeps packets that its endpoint has declined, and wants no new ones.
+  static constexpr std::uint8_t is_declining = 8;
+  static constexpr std::uint8_t all_flags = 15;
 
   std::uint32_t key = 0;           // from the receiver's card
   std::uint32_t acknowledged = 0;  // the sender has taken every packet before this one
@@ -47,7 +52,7 @@ struct Status {
   std::uint64_t whole_packets = 0;  // bit i: packet acknowledged + i
   Granules first_packet = 0;        // the parts of packet `acknowledged`
   std::uint32_t latest_stamp = 0;
-  std::uint32_t unused = 0;
+  std::uint32_t lacked_memory = 0;  // not zero: it had to drop a packet that is still missing
 };
 
 struct Fragment {

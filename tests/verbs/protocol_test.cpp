@@ -34,7 +34,7 @@ TEST(Decoder, TakesOnlyPossibleLengths) {
   EXPECT_TRUE(decodes(300, 256, 44));
   EXPECT_TRUE(decodes(0, 0, sizeof(Status), Header::is_status));
   EXPECT_FALSE(decodes(0, 0, 0, 0, 1));
-  EXPECT_FALSE(decodes(0, 0, 0, 8));
+  EXPECT_FALSE(decodes(0, 0, 0, Header::all_flags + 1));
   EXPECT_FALSE(decodes(8193, 0, 128));
   EXPECT_FALSE(decodes(300, 256, 128));
   EXPECT_FALSE(decodes(300, 1, 299));
@@ -99,7 +99,7 @@ struct Side final : Channel::Ends {
     }
     channel.tick(Time(now));
     channel.flush();
-    for (; sent < total && !channel.has_backlog(); ++sent) {
+    for (; sent < total && channel.has_room(); ++sent) {
       const Bytes bytes = contents(sent);
       std::ranges::copy(bytes, channel.reserve(bytes.size()));
       channel.commit({sent, 0, 0}, *this);
