@@ -201,8 +201,9 @@ bool Tunnel::receive_without_listeners() {
     if (arrived == 0) return false;
     int bytes = 0;
     MPIX_BASE(Get_count)(&status, MPI_BYTE, &bytes);
-    if (bytes != sizeof(Header) && bytes != sizeof(Header) + sizeof(Card)) {
-      // No question or answer has this size, and a large packet could make the receive block.
+    if (static_cast<std::size_t>(bytes) > sizeof(Header) + sizeof(Card)) {
+      // Longer than a question, so it is a message, whose blocking receive might wait for its
+      // sender.
       wanted_.store(true, std::memory_order_relaxed);
       return true;
     }

@@ -1,19 +1,26 @@
 # Without a device: the protocol, and the transport on the strict fake device.
 add_library(fake_verbs SHARED fake/control.cpp fake/objects.cpp fake/traffic.cpp)
 target_include_directories(fake_verbs PUBLIC ${PROJECT_SOURCE_DIR})
+# It keeps to its own copies of templates, so that a test's shortage of memory does not reach it.
+target_link_options(fake_verbs PRIVATE LINKER:-Bsymbolic)
 
-add_library(verbs_port_tests OBJECT rig.cpp port_test.cpp)
-target_link_libraries(verbs_port_tests PUBLIC mpix_net GTest::gtest_main)
+# The tunnel's tests use these too.
+add_library(port_rig OBJECT rig.cpp shortage.cpp flow_test.cpp)
+target_link_libraries(port_rig PUBLIC mpix_net GTest::gtest)
+target_link_options(port_rig INTERFACE LINKER:--wrap=_Znwm,--wrap=_Znam)
+
+add_library(verbs_port_tests OBJECT port_test.cpp)
+target_link_libraries(verbs_port_tests PUBLIC port_rig GTest::gtest_main)
 
 add_executable(verbs_unit_tests protocol_test.cpp fake_test.cpp)
-target_link_libraries(verbs_unit_tests PRIVATE fake_verbs verbs_port_tests)
+target_link_libraries(verbs_unit_tests PRIVATE fake_verbs port_rig verbs_port_tests)
 add_test(NAME verbs.unit COMMAND verbs_unit_tests)
 set_tests_properties(verbs.unit PROPERTIES TIMEOUT 300 LABELS "verbs;everyday")
 
 add_executable(verbs_device_tests)
-target_link_libraries(verbs_device_tests PRIVATE verbs_port_tests)
+target_link_libraries(verbs_device_tests PRIVATE port_rig verbs_port_tests)
 
-foreach(target fake_verbs verbs_port_tests verbs_unit_tests)
+foreach(target fake_verbs port_rig verbs_port_tests verbs_unit_tests)
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
 
@@ -35,6 +42,7 @@ mpix_add_verbs_group(fake-large fake_large large)
 if(NOT MPIX_SANITIZE)
   mpix_add_verbs_group(guest.resources resources "verbs;everyday" --devices 2)
   mpix_add_verbs_group(guest.faults faults verbs)
+  mpix_add_verbs_group(guest.proposals proposals verbs)
   mpix_add_verbs_group(guest.hazards hazards verbs)
   mpix_add_verbs_group(guest.behaviour-ud ud verbs)
   mpix_add_verbs_group(guest.behaviour-rc rc verbs)

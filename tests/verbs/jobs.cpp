@@ -1,11 +1,12 @@
 // Small MPI jobs that show the verbs transport from outside. Each prints what it saw, and its
 // caller judges that. One thread drives all of a process's endpoints.
 //
-//   verbs_jobs ring|census|computing|stopped|speed ENDPOINTS
+//   verbs_jobs JOB ENDPOINTS, where main() lists the jobs
 #include <mpix/endpoints.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -148,7 +149,7 @@ int errors = 0;
 void count_error(MPI_Comm*, int*, ...) { ++errors; }
 
 // Process 1 stops altogether, until process 0 has given up on it.
-void stopped(Handles& handles) {
+void with_stopped_peer(Handles& handles, bool after_small_send) {
   int pid = getpid();
   MPI_Bcast(&pid, 1, MPI_INT, 1, MPI_COMM_WORLD);
   if (rank_in(MPI_COMM_WORLD) == 1) {
@@ -161,9 +162,86 @@ void stopped(Handles& handles) {
   MPI_Comm_create_errhandler(count_error, &handler);
   MPI_Comm_set_errhandler(handles[0], handler);
   MPI_Errhandler_free(&handler);
-  const int code = MPI_Ssend(&pid, 1, MPI_INT, 1, 0, handles[0]);
+  if (after_small_send) MPI_Send(&pid, 1, MPI_INT, 1, 0, handles[0]);
+  const int code = after_small_send ? MPI_Probe(1, 0, handles[0], MPI_STATUS_IGNORE)
+                                    : MPI_Ssend(&pid, 1, MPI_INT, 1, 0, handles[0]);
   kill(pid, SIGCONT);
   say(std::to_string(errors) + " error: " + string_of(code));
+}
+
+void stopped(Handles& handles) { with_stopped_peer(handles, false); }
+void dropped(Handles& handles) { with_stopped_peer(handles, true); }
+
+// Rank 0 is in MPI_Finalize by the time that rank 1 asks for the data, which needs the sender.
+void finalizing(Handles& handles) {
+  constexpr int count = 20'000;
+  static std::vector<int> numbers(2 * count, rank_in(handles[0]));
+  if (rank_in(handles[0]) == 0) {
+    MPI_Datatype strided = MPI_DATATYPE_NULL;
+    MPI_Type_vector(count, 1, 2, MPI_INT, &strided);
+    MPI_Type_commit(&strided);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Isend(numbers.data(), 1, strided, 1, 0, handles[0], &request);
+    MPI_Request_free(&request);
+    MPI_Type_free(&strided);
+    return;
+  }
+  sleep(3);
+  const int code = MPI_Recv(numbers.data(), count, MPI_INT, 0, 0, handles[0], MPI_STATUS_IGNORE);
+  std::puts(code == MPI_SUCCESS && std::ranges::count(numbers, 0) == count ? "right" : "wrong");
+}
+
+// The last rank frees its endpoint, and only then do the others first send to it.
+void freed(Handles& handles) {
+  int size = 0;
+  MPI_Comm_size(handles[0], &size);
+  if (rank_in(handles.back()) == size - 1) {
+    MPI_Comm_free(&handles.back());
+    handles.pop_back();
+    usleep(300'000);  // It closes in the background.
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  bool right = true;
+  const std::vector<char> large(100'000);
+  for (const MPI_Comm comm : handles) {
+    MPI_Send(&size, 1, MPI_INT, size - 1, 0, comm);
+    std::array<MPI_Request, 2> requests{};
+    MPI_Issend(&size, 1, MPI_INT, size - 1, 0, comm, &requests[0]);
+    MPI_Isend(large.data(), 100'000, MPI_CHAR, size - 1, 0, comm, &requests[1]);
+    for (MPI_Request& request : requests) {
+      MPI_Cancel(&request);
+      MPI_Status status;
+      int cancelled = 0;
+      if (MPI_Wait(&request, &status) == MPI_SUCCESS) MPI_Test_cancelled(&status, &cancelled);
+      right = right && cancelled != 0;
+    }
+  }
+  say(right ? "cancelled" : "wrong");
+}
+
+// Rank 1 lives on, but its process has forgotten rank 0 by the time that this first sends to it.
+void forgotten(Handles& handles) {
+  const int rank = rank_in(handles[0]);
+  MPI_Comm alone = MPI_COMM_NULL;
+  // A group of one needs no message, so the two do not hear of each other.
+  MPI_Group all = MPI_GROUP_NULL, own = MPI_GROUP_NULL;
+  MPI_Comm_group(handles[0], &all);
+  MPI_Group_incl(all, 1, &rank, &own);
+  MPI_Comm_create_group(handles[0], own, 0, &alone);
+  MPI_Group_free(&all);
+  MPI_Group_free(&own);
+  if (rank == 1) MPI_Comm_free(&handles[0]);
+  MPI_Barrier(MPI_COMM_WORLD);
+  int cancelled = 0;
+  if (rank == 0) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Status status;
+    MPI_Issend(&rank, 1, MPI_INT, 1, 0, handles[0], &request);
+    MPI_Cancel(&request);
+    if (MPI_Wait(&request, &status) == MPI_SUCCESS) MPI_Test_cancelled(&status, &cancelled);
+  }
+  say(cancelled != 0 ? "cancelled" : "nothing");
+  MPI_Comm_free(&alone);
 }
 
 // Measures as perftest does: the median half round trip, and the mean rate of a stream.
@@ -206,15 +284,16 @@ void speed(Handles& handles) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::vector<std::pair<std::string, void (*)(Handles&)>> jobs{{"ring", ring},
-                                                                     {"census", census},
-                                                                     {"computing", computing},
-                                                                     {"stopped", stopped},
-                                                                     {"speed", speed}};
+  const std::vector<std::pair<std::string, void (*)(Handles&)>> jobs{
+      {"ring", ring},       {"census", census},       {"computing", computing},
+      {"stopped", stopped}, {"dropped", dropped},     {"finalizing", finalizing},
+      {"freed", freed},     {"forgotten", forgotten}, {"speed", speed}};
   const auto job =
       std::ranges::find_if(jobs, [&](auto& each) { return argc == 3 && each.first == argv[1]; });
   if (job == jobs.end() || std::atoi(argv[2]) < 1) {
-    std::fputs("usage: verbs_jobs ring|census|computing|stopped|speed ENDPOINTS\n", stderr);
+    std::fputs("usage: verbs_jobs JOB ENDPOINTS\njobs:", stderr);
+    for (const auto& each : jobs) std::fprintf(stderr, " %s", each.first.c_str());
+    std::fputs("\n", stderr);
     return 2;
   }
   MPI_Init(&argc, &argv);

@@ -3,8 +3,18 @@
 #include <sys/mman.h>
 
 #include "tests/verbs/rig.hpp"
+#include "tests/verbs/shortage.hpp"
 
 namespace mpix::net::verbs {
+
+void on_each_rig(int count, const std::function<void(Rig&)>& test) {
+  for (const Mode mode : {Mode::ud, Mode::rc}) {
+    SCOPED_TRACE(mode == Mode::ud ? "ud" : "rc");
+    Rig rig(in_mode(mode), count);
+    test(rig);
+  }
+}
+
 namespace {
 
 using namespace std::chrono_literals;
@@ -132,11 +142,53 @@ TEST(Port, SilentPeerIsLostAfterTheTimeout) {
     while (rig[0].try_send(rig[1])) {
     }
     rig.send(rig[0], rig[2], 50);
+    testing::internal::CaptureStderr();
     rig.until([&] { return !rig[0].losses.empty(); });
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "process 0 drops",
+                        testing::internal::GetCapturedStderr());
     EXPECT_NE(rig[0].losses.find("0.7 s (MPIX_VERBS_TIMEOUT)"), std::string::npos);
     for (int i = 0; i < 100; ++i) ASSERT_TRUE(rig[0].try_send(rig[1]));
     rig.close(rig[0]);
   }
+}
+
+TEST(Port, PeerThatDeclinesOrLacksMemoryIsLostOnlyIfItAlsoFallsSilent) {
+  for (const Mode mode : {Mode::ud, Mode::rc}) {
+    Options options = in_mode(mode);
+    options.timeout = 600ms;
+    Rig rig(options, 3);
+    rig.send(rig[0], rig[1], 20, 8);
+    rig.send(rig[0], rig[2], 20, 8);
+    rig[1].declines = rig[2].declines = {rig[0].card->address};
+    rig.fill(rig[0], rig[1], 8);
+    // This one has no memory to keep what it declines.
+    ASSERT_TRUE(rig[0].try_send(rig[2], 2000));
+    {
+      const Shortage shortage(1);
+      rig.pass(1000ms);
+      EXPECT_GT(shortage.failures(), 0);
+    }
+    EXPECT_EQ(rig[0].losses, "");
+    rig[2].declines.clear();
+    rig.send(rig[0], rig[2], 1);
+    rig[1].stopped = true;
+    rig.until([&] { return !rig[0].losses.empty(); });
+  }
+}
+
+TEST(Port, DeclinedPacketsComeBeforeTheWordOfALoss) {
+  Options options = in_mode(Mode::ud);
+  options.timeout = 50ms;
+  Rig rig(options);
+  rig[1].declines = {rig[0].card->address};
+  ASSERT_TRUE(rig[0].try_send(rig[1], 8));
+  rig[0].stopped = true;
+  ASSERT_TRUE(rig[1].try_send(rig[0], 8));
+  rig.pass(300ms);
+  EXPECT_EQ(rig[1].losses, "");
+  rig[1].declines.clear();
+  rig.until([&] { return !rig[1].losses.empty(); });
+  EXPECT_EQ(rig[1].received_from(rig[0]), 1);
 }
 
 TEST(Port, DrainDeliversAndThePeerGivesItsQpBack) {

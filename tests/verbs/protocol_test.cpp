@@ -48,6 +48,7 @@ struct Weather {
   std::size_t receives = 64;  // datagrams beyond these are dropped
   std::size_t mtu = 1024;
   int refusals = 0;  // percent of sends that find no slot
+  int declines = 0;  // percent of packets that are kept for a while
 };
 
 // One end of a simulated network, whose time is counted in steps of a millisecond.
@@ -82,6 +83,15 @@ struct Side final : Channel::Ends {
   }
 
   void accept(const Envelope& envelope, std::span<const std::byte> payload) override {
+    if (channel.oldest_kept() != nullptr || chance(weather.declines)) {
+      channel.keep(envelope, payload);
+      ASSERT_LE(envelope.first - received, Channel::max_window);
+    } else {
+      take(envelope, payload);
+    }
+  }
+
+  void take(const Envelope& envelope, std::span<const std::byte> payload) {
     ASSERT_EQ(envelope.first, received);
     const Bytes wanted = contents(received++);
     ASSERT_EQ(payload.size(), wanted.size());
@@ -97,6 +107,11 @@ struct Side final : Channel::Ends {
         ASSERT_TRUE(channel.receive(fragment, *this));
       }
     }
+    while (channel.oldest_kept() != nullptr && chance(50)) {
+      Packet& packet = *channel.oldest_kept();
+      take(packet.envelope, {packet.payload(), packet.length});
+      channel.release_oldest_kept();
+    }
     channel.tick(Time(now));
     channel.flush();
     for (; sent < total && channel.has_room(); ++sent) {
@@ -104,6 +119,7 @@ struct Side final : Channel::Ends {
       std::ranges::copy(bytes, channel.reserve(bytes.size()));
       channel.commit({sent, 0, 0}, *this);
     }
+    if (sent < total) channel.await_room();
   }
 
   const Weather& weather;
@@ -163,6 +179,14 @@ TEST(Protocol, KeepsOrderAcrossSwitchesOfRoute) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(seed);
     Pair({.percent = 10, .refusals = 5}, seed).exchange(past_the_wrap, 50, true);
+  }
+}
+
+TEST(Protocol, KeepsAtMostAWindowOfDeclinedPacketsAndResumesDespiteLoss) {
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    SCOPED_TRACE(seed);
+    Pair({.percent = 10, .declines = 5}, seed)
+        .exchange(past_the_wrap, seed % 2 * 100, seed % 3 == 0);
   }
 }
 

@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include "tests/verbs/shortage.hpp"
+
 namespace mpix::net::verbs {
 namespace {
 
@@ -25,6 +27,8 @@ constexpr std::array sizes{0, 8,    12,   13,   1,    140, 141,  896, 897,
 }  // namespace
 
 bool Node::deliver(Address from, const Envelope& envelope, std::span<const std::byte> payload) {
+  if (declines.contains(from)) return false;
+  const Shortage::Exposure own_allocations(false);
   const std::uint64_t number = received[from]++;
   EXPECT_EQ(envelope.first, number);
   EXPECT_EQ(envelope.second, payload.size());
@@ -32,6 +36,12 @@ bool Node::deliver(Address from, const Envelope& envelope, std::span<const std::
   EXPECT_EQ(std::memcmp(payload.data(), pattern(number, payload.size()).data(), payload.size()), 0);
   return true;
 }
+
+void Node::fetched(void* cookie, bool succeeded) {
+  EXPECT_TRUE(fetches.emplace(cookie, succeeded).second);
+}
+
+void Node::lost(Address /*peer*/, const std::string& reason) { losses += reason; }
 
 PortReport Node::report() const {
   PortReport report;
@@ -42,10 +52,15 @@ PortReport Node::report() const {
 bool Node::try_send(const Node& peer, std::optional<std::size_t> bytes) {
   const std::uint64_t number = sent[peer.card->address];
   const std::size_t size = bytes.value_or(sizes[number % sizes.size()]);
-  std::byte* const room = link(peer).reserve(size);
+  std::byte* room = nullptr;
+  Shortage::attempt([&] { room = link(peer).reserve(size); });
   if (room == nullptr) return false;
   std::memcpy(room, pattern(number, size).data(), size);
-  link(peer).commit({number, size, static_cast<std::uint8_t>(number % 128)});
+  Link& to_peer = link(peer);
+  {
+    const Shortage::Exposure commit_does_not_throw(true);
+    to_peer.commit({number, size, static_cast<std::uint8_t>(number % 128)});
+  }
   ++sent[peer.card->address];
   return true;
 }
@@ -56,13 +71,17 @@ Rig::Rig(const Options& options, int count, std::uint64_t memlock, int remote_pe
   for (int i = 0; i < count; ++i) add(remote_peers);
 }
 
+Rig::Rig(net::Transport& served, int count) : served_(&served) {
+  for (int i = 0; i < count; ++i) add();
+}
+
 Node& Rig::add(int remote_peers) {
   static std::uint32_t serial = 0;
   net::Card card;
   card.address = make_address(Process{0}, ++serial);
   const int home = static_cast<int>(nodes_.size());
   Node& node = nodes_.emplace_back();
-  node.port = transport_->open({card.address, home, &node.doorbell});
+  node.port = (transport_ ? *transport_ : *served_).open({card.address, home, &node.doorbell});
   node.port->expect_peers(remote_peers);
   node.port->describe(card);
   node.card = remember_card(card);
@@ -73,7 +92,10 @@ void Rig::until(const std::function<bool()>& condition) {
   const auto deadline = Clock::now() + std::chrono::minutes(1);
   while (!condition()) {
     bool worked = false;
-    for (Node& node : nodes_) worked |= node.port && !node.stopped && node.port->poll(node);
+    if (served_ != nullptr) Shortage::attempt([&] { worked = served_->serve(); });
+    for (Node& node : nodes_) {
+      if (node.port && !node.stopped) Shortage::attempt([&] { worked |= node.port->poll(node); });
+    }
     if (worked) continue;
     if (Clock::now() > deadline) throw std::runtime_error("the rig waited for a minute");
     sched_yield();
@@ -90,6 +112,17 @@ void Rig::send(Node& from, Node& to, int packets, std::optional<std::size_t> byt
     while (packets > 0 && from.try_send(to, bytes)) --packets;
     return packets == 0 && to.received_from(from) == from.sent[to.card->address];
   });
+}
+
+int Rig::fill(Node& from, Node& to, std::size_t bytes) {
+  constexpr std::size_t most_bytes = 2 << 20, overhead = 256;
+  int packets = 0;
+  for (int before = -1; packets != before; pass(std::chrono::milliseconds(30))) {
+    for (before = packets; from.try_send(to, bytes);) {
+      if (++packets * (bytes + overhead) > most_bytes) throw std::runtime_error("room without end");
+    }
+  }
+  return packets;
 }
 
 void Rig::all_to_all(int packets) {
@@ -111,10 +144,14 @@ bool Rig::transfer(Node& from, Node& to, std::size_t bytes) {
   const std::span<const std::byte> wanted = pattern(bytes, bytes);
   const std::vector<std::byte> source(wanted.begin(), wanted.end());
   std::vector<std::byte> target(bytes);
-  const std::optional<Window> window = from.link(to).expose(source);
+  std::optional<Window> window;
+  until([&] { return Shortage::attempt([&] { window = from.link(to).expose(source); }); });
   if (!window) return false;
   send(from, to, 1, sizeof(Window));
-  bool fetched = to.link(from).fetch(*window, target, &target);
+  bool fetched = false;
+  until([&] {
+    return Shortage::attempt([&] { fetched = to.link(from).fetch(*window, target, &target); });
+  });
   if (fetched) {
     until([&] { return to.fetches.contains(&target); });
     fetched = to.fetches.extract(&target).mapped();
@@ -125,7 +162,9 @@ bool Rig::transfer(Node& from, Node& to, std::size_t bytes) {
 }
 
 void Rig::close(Node& node) {
-  until([&] { return node.port->drain(); });
+  bool drained = false;
+  until([&] { return Shortage::attempt([&] { drained = node.port->drain(); }) && drained; });
+  const Shortage::Exposure closing_does_not_throw(true);
   node.port.reset();
 }
 

@@ -8,6 +8,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <set>
 
 #include "net/verbs/transport.hpp"
 #include "threads/doorbell.hpp"
@@ -18,8 +19,8 @@ inline constexpr std::uint64_t ordinary_memlock = 8 << 20;
 
 struct Node final : Receiver {
   bool deliver(Address from, const Envelope& envelope, std::span<const std::byte> payload) override;
-  void fetched(void* cookie, bool succeeded) override { fetches[cookie] = succeeded; }
-  void lost(Address, const std::string& reason) override { losses += reason; }
+  void fetched(void* cookie, bool succeeded) override;
+  void lost(Address peer, const std::string& reason) override;
 
   Link& link(const Node& peer) const { return port->link(peer.card); }
   PortReport report() const;
@@ -31,7 +32,8 @@ struct Node final : Receiver {
   threads::Doorbell doorbell;
   std::unique_ptr<Port> port;
   Contact card;
-  bool stopped = false;  // nobody polls it
+  bool stopped = false;        // nobody polls it
+  std::set<Address> declines;  // the peers whose packets it does not take
   std::map<Address, int> sent;
   std::map<Address, int> received;
   std::map<void*, bool> fetches;
@@ -43,6 +45,9 @@ class Rig {
   explicit Rig(const Options& options, int count = 2, std::uint64_t memlock = unlimited_memlock,
                int remote_peers = 1);
 
+  // On a transport whose packets arrive only when it is served.
+  Rig(net::Transport& served, int count);
+
   Node& add(int remote_peers = 1);
   Node& operator[](int index) { return nodes_[index]; }
   Transport& transport() { return *transport_; }
@@ -53,6 +58,9 @@ class Rig {
 
   // Returns when all have arrived.
   void send(Node& from, Node& to, int packets, std::optional<std::size_t> bytes = {});
+  // Sends until there has been no room for a while, and returns how many it sent. Throws if that
+  // takes more than a few megabytes.
+  int fill(Node& from, Node& to, std::size_t bytes);
   void all_to_all(int packets);
 
   // Whether `to` got the bytes by RDMA.
@@ -63,9 +71,13 @@ class Rig {
 
  private:
   std::unique_ptr<Transport> transport_;
+  net::Transport* served_ = nullptr;
   std::deque<Node> nodes_;
 };
 
 Options in_mode(Mode mode);
+
+// Runs the test on each kind of rig that its program has. Each program defines it.
+void on_each_rig(int count, const std::function<void(Rig&)>& test);
 
 }  // namespace mpix::net::verbs
