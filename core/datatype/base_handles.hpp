@@ -12,13 +12,23 @@ namespace mpix::core {
 
 constexpr std::size_t built_in_size(MPI_Datatype handle) { return (handle >> 8) & 0xff; }
 
+// Whether the base could have issued the handle for an object of the kind whose null is given.
+constexpr bool has_kind_of(int handle, int null_handle) {
+  constexpr int kind_bits = 0x3c000000;
+  return (handle & kind_bits) == null_handle && static_cast<std::uint32_t>(handle) >> 30 != 0;
+}
+
+// The same, but false for built-in handles.
+constexpr bool is_allocated_by_base(int handle, int null_handle) {
+  return handle < 0 && has_kind_of(handle, null_handle);
+}
+
 // One slot for each object that the base may allocate of the kind whose null handle is given.
 // Reading takes no lock. Slots never move and are never freed.
 template <class Slot, int null_handle>
 class BaseHandleTable {
  public:
-  // False for null and built-in handles, and for those of another kind.
-  static bool covers(int handle) { return handle < 0 && (handle & kind_bits) == null_handle; }
+  static bool covers(int handle) { return is_allocated_by_base(handle, null_handle); }
 
   Slot* find(int handle) const {
     if (!covers(handle)) return nullptr;
@@ -37,7 +47,6 @@ class BaseHandleTable {
   }
 
  private:
-  static constexpr int kind_bits = 0x3c000000;
   static constexpr std::uint32_t index_bits = 0x03ffffff;
   static constexpr std::uint32_t indirect_bit = 0x40000000;
   static constexpr std::size_t chunk_size = 2048;

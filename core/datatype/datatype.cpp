@@ -90,7 +90,7 @@ Datatype::Datatype(MPI_Datatype handle, const Piece& layout, Bounds bounds, Arit
   const auto size = static_cast<std::ptrdiff_t>(size_);
   dense_ = size == 0 || (gapless_ && bounds.extent == size);
   // The base lets empty blocks widen the true bounds; the data must start at ours.
-  if (gapless_) bounds_ = {bounds.extent, layout.offset, size};
+  if (gapless_) bounds_ = {bounds.extent, layout.offset, size, bounds.lower_bound};
 }
 
 }  // namespace mpix::core

@@ -15,6 +15,7 @@ struct Bounds {
   std::ptrdiff_t extent = 0;
   std::ptrdiff_t true_lower_bound = 0;
   std::ptrdiff_t true_extent = 0;
+  std::ptrdiff_t lower_bound = 0;
 };
 
 class alignas(64) Datatype {
@@ -31,6 +32,7 @@ class alignas(64) Datatype {
 
   constexpr MPI_Datatype handle() const { return handle_; }
   std::size_t size() const { return size_; }
+  std::ptrdiff_t lower_bound() const { return bounds_.lower_bound; }
   std::ptrdiff_t extent() const { return bounds_.extent; }
   std::ptrdiff_t true_lower_bound() const { return bounds_.true_lower_bound; }
   std::ptrdiff_t true_extent() const { return bounds_.true_extent; }
@@ -82,11 +84,15 @@ void free_released_datatypes();
 
 const Datatype& find_derived_datatype(MPI_Datatype handle);
 
+inline const Datatype* find_built_in_datatype(MPI_Datatype handle) {
+  const Datatype& built_in = built_in_datatypes[handle & 0xff];
+  return built_in.handle() == handle ? &built_in : nullptr;
+}
+
 // Throws MPI_ERR_TYPE unless the type is valid and committed. Takes no lock once it is known.
 inline const Datatype& find_datatype(MPI_Datatype handle) {
-  const Datatype& built_in = built_in_datatypes[handle & 0xff];
-  if (built_in.handle() == handle) [[likely]]
-    return built_in;
+  if (const Datatype* built_in = find_built_in_datatype(handle)) [[likely]]
+    return *built_in;
   return find_derived_datatype(handle);
 }
 

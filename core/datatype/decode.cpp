@@ -2,6 +2,9 @@
 #include "core/datatype/decode.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
+#include <list>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -12,46 +15,91 @@
 namespace mpix::core {
 namespace {
 
-using Numbers = std::span<const MPI_Count>;
+// A view of some of a constructor's numbers, in the width that the base gave them.
+class Numbers {
+ public:
+  template <class Number>
+  Numbers(const std::vector<Number>& all)
+      : start_(reinterpret_cast<const std::byte*>(all.data())),
+        width_(sizeof(Number)),
+        size_(all.size()) {
+    static_assert(sizeof(Number) == sizeof(int) || sizeof(Number) == sizeof(MPI_Count));
+  }
+
+  std::size_t size() const { return size_; }
+  MPI_Count operator[](std::size_t index) const {
+    return width_ == sizeof(int) ? read<int>(index) : read<MPI_Count>(index);
+  }
+  Numbers remove_first(std::size_t count) {
+    Numbers first = *this;
+    first.size_ = count;
+    start_ += count * width_;
+    size_ -= count;
+    return first;
+  }
+
+ private:
+  template <class Number>
+  Number read(std::size_t index) const {
+    Number number = 0;
+    std::memcpy(&number, start_ + index * sizeof number, sizeof number);
+    return number;
+  }
+
+  const std::byte* start_;
+  std::size_t width_;
+  std::size_t size_;
+};
 
 // A constructor's arguments, in the order of its parameters, whichever form of it was called.
 class Arguments {
  public:
-  Arguments(MPI_Datatype handle, const Envelope& envelope) : types_(envelope.datatypes) {
-    std::vector<int> integers(envelope.integers);
-    std::vector<MPI_Aint> addresses(envelope.addresses);
-    std::vector<MPI_Count> counts(envelope.counts);
+  Arguments(MPI_Datatype handle, const Envelope& envelope)
+      : combiner(envelope.combiner),
+        integers_(envelope.integers),
+        addresses_(envelope.addresses),
+        counts_(envelope.counts),
+        types_(envelope.datatypes),
+        rest_{integers_, counts_, integers_, addresses_} {
     check_code(MPIX_BASE(Type_get_contents_c)(handle, envelope.integers, envelope.addresses,
-                                              envelope.counts, envelope.datatypes, integers.data(),
-                                              addresses.data(), counts.data(), types_.data()));
-    numbers_.assign(integers.begin(), integers.end());
-    numbers_.insert(numbers_.end(), addresses.begin(), addresses.end());
+                                              envelope.counts, envelope.datatypes, integers_.data(),
+                                              addresses_.data(), counts_.data(), types_.data()));
     // Only the two array constructors mix integers with large counts.
-    const std::size_t before_counts = envelope.combiner == MPI_COMBINER_SUBARRAY ? 1
-                                      : envelope.combiner == MPI_COMBINER_DARRAY ? 3
-                                                                                 : 0;
-    numbers_.insert(numbers_.begin() + before_counts, counts.begin(), counts.end());
+    const std::size_t before_counts = combiner == MPI_COMBINER_SUBARRAY ? 1
+                                      : combiner == MPI_COMBINER_DARRAY ? 3
+                                                                        : 0;
+    rest_[0] = rest_[2].remove_first(before_counts);
     // The parent keeps its parts alive, so the references that came with them can go at once.
     for (MPI_Datatype type : types_) {
-      if (Envelope(type).derived()) check_code(MPIX_BASE(Type_free)(&type));
+      if (find_built_in_datatype(type) == nullptr && Envelope(type).derived())
+        check_code(MPIX_BASE(Type_free)(&type));
     }
   }
 
+  // No parameter lies partly in one of the base's arrays and partly in another.
   Numbers take(std::size_t count) {
-    return Numbers(numbers_).subspan(std::exchange(taken_, taken_ + count), count);
+    while (rest_[current_].size() < count) ++current_;
+    return rest_[current_].remove_first(count);
   }
-  MPI_Count take() { return take(1).front(); }
+  MPI_Count take() { return take(1)[0]; }
   MPI_Datatype type(std::size_t index = 0) const { return types_[index]; }
+  std::size_t type_count() const { return types_.size(); }
+
+  int combiner;
 
  private:
-  std::vector<MPI_Count> numbers_;
+  std::vector<int> integers_;
+  std::vector<MPI_Aint> addresses_;
+  std::vector<MPI_Count> counts_;
   std::vector<MPI_Datatype> types_;
-  std::size_t taken_ = 0;
+  std::array<Numbers, 4> rest_;
+  std::size_t current_ = 0;
 };
 
 struct Item {
   Piece layout;
   std::ptrdiff_t extent;
+  mutable const Piece* kept = nullptr;  // the store's copy of `layout`, once one is needed
 };
 
 enum class Unit { extents, bytes };
@@ -61,19 +109,48 @@ class Decoder {
  public:
   explicit Decoder(LayoutStore& store) : store_(store) {}
 
-  // A type that is used in many places is decoded once.
-  const Item& item(MPI_Datatype handle) {
-    if (const auto known = known_.find(handle); known != known_.end()) return known->second;
-    const Item decoded{layout(handle), query_bounds(handle).extent};
-    return known_.emplace(handle, decoded).first->second;
+  // Parts are decoded before the types that hold them, and each only once. The stack is on the
+  // heap, since types may nest deeper than a thread's stack allows.
+  Piece decode(MPI_Datatype root) {
+    visit(root);
+    while (!unfinished_.empty()) {
+      Unfinished& top = unfinished_.back();
+      if (top.visited_parts < top.arguments.type_count()) {
+        visit(top.arguments.type(top.visited_parts++));
+      } else {
+        remember(top.handle, layout(top.arguments));
+        unfinished_.pop_back();
+      }
+    }
+    return item(root).layout;
   }
 
  private:
-  Piece layout(MPI_Datatype handle) {
-    const Envelope envelope(handle);
-    if (!envelope.derived()) return predefined(handle);
-    Arguments arguments(handle, envelope);
-    switch (envelope.combiner) {
+  struct Unfinished {
+    Unfinished(MPI_Datatype handle, const Envelope& envelope)
+        : handle(handle), arguments(handle, envelope) {}
+
+    MPI_Datatype handle;
+    Arguments arguments;
+    std::size_t visited_parts = 0;
+  };
+
+  void visit(MPI_Datatype handle) {
+    if (known_.contains(handle)) return;
+    if (const Envelope envelope(handle); envelope.derived()) {
+      unfinished_.emplace_back(handle, envelope);
+    } else {
+      remember(handle, predefined(handle));
+    }
+  }
+
+  void remember(MPI_Datatype handle, const Piece& layout) {
+    known_.emplace(handle, Item{layout, query_bounds(handle).extent});
+  }
+  const Item& item(MPI_Datatype handle) const { return known_.at(handle); }
+
+  Piece layout(Arguments& arguments) {
+    switch (arguments.combiner) {
       case MPI_COMBINER_DUP:
       case MPI_COMBINER_RESIZED: return item(arguments.type()).layout;
       case MPI_COMBINER_CONTIGUOUS: return items(item(arguments.type()), arguments.take());
@@ -92,7 +169,7 @@ class Decoder {
       case MPI_COMBINER_DARRAY: return distributed_array(arguments);
       default:
         fail(MPI_ERR_TYPE, "the datatype was made by an unknown constructor (combiner {})",
-             envelope.combiner);
+             arguments.combiner);
     }
   }
 
@@ -107,7 +184,11 @@ class Decoder {
   }
 
   Piece items(const Item& old, MPI_Count count) {
-    return store_.repeat(old.layout, count, old.extent);
+    Piece result = repeat_in_place(old.layout, count, old.extent);
+    if (result.children != &old.layout) return result;
+    if (old.kept == nullptr) old.kept = &store_.keep(old.layout);
+    result.children = old.kept;
+    return result;
   }
 
   Piece vector(Arguments& arguments, Unit unit) {
@@ -121,14 +202,13 @@ class Decoder {
     const auto count = static_cast<std::size_t>(arguments.take());
     const Numbers lengths = arguments.take(blocks == Blocks::equal ? 1 : count);
     const Numbers displacements = arguments.take(count);
-    std::vector<Piece> pieces;
-    pieces.reserve(count);
-    for (std::size_t index = 0; index < count; ++index) {
-      const Item& old = item(arguments.type(blocks == Blocks::of_own_length_and_type ? index : 0));
-      pieces.push_back(items(old, lengths[blocks == Blocks::equal ? 0 : index])
-                           .shifted(displacements[index] * (unit == Unit::bytes ? 1 : old.extent)));
-    }
-    return store_.sequence(std::move(pieces));
+    const Item* common =
+        blocks == Blocks::of_own_length_and_type ? nullptr : &item(arguments.type());
+    return store_.sequence(count, [&](std::size_t index) {
+      const Item& old = common != nullptr ? *common : item(arguments.type(index));
+      return items(old, lengths[blocks == Blocks::equal ? 0 : index])
+          .shifted(displacements[index] * (unit == Unit::bytes ? 1 : old.extent));
+    });
   }
 
   // Builds an array from its fastest dimension outwards. `select(dimension, row)` gives the rows
@@ -188,6 +268,7 @@ class Decoder {
 
   LayoutStore& store_;
   std::unordered_map<MPI_Datatype, Item> known_;
+  std::list<Unfinished> unfinished_;
 };
 
 }  // namespace
@@ -203,14 +284,14 @@ bool Envelope::derived() const {
 }
 
 Piece decode_layout(MPI_Datatype handle, LayoutStore& store) {
-  return Decoder(store).item(handle).layout;
+  return Decoder(store).decode(handle);
 }
 
 Bounds query_bounds(MPI_Datatype handle) {
   MPI_Aint lower_bound = 0, extent = 0, true_lower_bound = 0, true_extent = 0;
   check_code(MPIX_BASE(Type_get_extent)(handle, &lower_bound, &extent));
   check_code(MPIX_BASE(Type_get_true_extent)(handle, &true_lower_bound, &true_extent));
-  return {extent, true_lower_bound, true_extent};
+  return {extent, true_lower_bound, true_extent, lower_bound};
 }
 
 }  // namespace mpix::core

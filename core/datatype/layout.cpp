@@ -17,39 +17,13 @@ bool same_shape(const Piece& one, const Piece& other) {
          one.places == other.places && one.children == other.children;
 }
 
-bool all_alike(const std::vector<Piece>& pieces) {
-  return std::all_of(pieces.begin(), pieces.end(),
-                     [&](const Piece& piece) { return same_shape(piece, pieces.front()); });
+bool extends(const Piece& run, const Piece& next) {
+  return run.is_run() && next.is_run() &&
+         run.offset + static_cast<std::ptrdiff_t>(run.unit) == next.offset;
 }
 
-bool evenly_spaced(const std::vector<Piece>& pieces) {
-  for (std::size_t index = 2; index < pieces.size(); ++index) {
-    if (pieces[index].offset - pieces[index - 1].offset != pieces[1].offset - pieces[0].offset)
-      return false;
-  }
-  return true;
-}
-
-void append_merging(std::vector<Piece>& pieces, const Piece& next) {
-  if (!pieces.empty() && pieces.back().is_run() && next.is_run() &&
-      pieces.back().offset + static_cast<std::ptrdiff_t>(pieces.back().unit) == next.offset) {
-    pieces.back().unit += next.unit;
-  } else {
-    pieces.push_back(next);
-  }
-}
-
-std::vector<Piece> merged(const std::vector<Piece>& pieces) {
-  std::vector<Piece> result;
-  for (const Piece& piece : pieces) {
-    if (piece.count == 1 && piece.children && piece.child_count <= longest_spliced) {
-      for (const Piece& child : std::span(piece.children, piece.child_count))
-        append_merging(result, child.shifted(piece.offset));
-    } else {
-      append_merging(result, piece);
-    }
-  }
-  return result;
+bool is_short_list(const Piece& piece) {
+  return piece.count == 1 && piece.children != nullptr && piece.child_count <= longest_spliced;
 }
 
 Piece parent_of(const Piece& only_child) {
@@ -85,19 +59,75 @@ Piece LayoutStore::repeat(const Piece& piece, std::size_t count, std::ptrdiff_t 
   return result;
 }
 
-Piece LayoutStore::sequence(std::vector<Piece> pieces) {
-  std::erase_if(pieces, [](const Piece& piece) { return piece.size() == 0; });
-  if (pieces.empty()) return {};
-  const bool alike = all_alike(pieces);
-  if (alike && evenly_spaced(pieces)) return scatter(pieces);
-  std::vector<Piece> fewer = merged(pieces);
-  if (all_alike(fewer)) return scatter(fewer);
-  if (alike && fewer.size() * table_advantage > pieces.size()) return scatter(pieces);
-  return list(std::move(fewer));
+// The pieces of a sequence that are not empty, and how regular they are.
+class LayoutStore::Series {
+ public:
+  enum class Form { as_given, merged };
+
+  Series(std::size_t given, const std::function<Piece(std::size_t)>& piece_at, Form form)
+      : given_(given), piece_at_(piece_at), form_(form) {
+    std::ptrdiff_t last_offset = 0;
+    for_each([&](const Piece& piece) {
+      if (count == 0) first = piece;
+      if (count == 1) step = piece.offset - last_offset;
+      alike &= same_shape(piece, first);
+      evenly_spaced &= count == 0 || piece.offset - last_offset == step;
+      last_offset = piece.offset;
+      ++count;
+    });
+  }
+
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    Piece held;  // until it is clear that the next piece does not extend it
+    const auto add = [&](const Piece& next) {
+      if (form_ == Form::merged && held.size() != 0 && extends(held, next)) {
+        held.unit += next.unit;
+        return;
+      }
+      if (held.size() != 0) visit(held);
+      held = next;
+    };
+    for (std::size_t index = 0; index < given_; ++index) {
+      const Piece piece = piece_at_(index);
+      if (piece.size() == 0) continue;
+      if (form_ == Form::merged && is_short_list(piece)) {
+        for (const Piece& child : std::span(piece.children, piece.child_count))
+          add(child.shifted(piece.offset));
+      } else {
+        add(piece);
+      }
+    }
+    if (held.size() != 0) visit(held);
+  }
+
+  std::size_t count = 0;
+  Piece first;
+  std::ptrdiff_t step = 0;  // from the first to the second
+  bool alike = true;
+  bool evenly_spaced = true;
+
+ private:
+  std::size_t given_;
+  const std::function<Piece(std::size_t)>& piece_at_;
+  Form form_;
+};
+
+Piece LayoutStore::sequence(const std::vector<Piece>& pieces) {
+  return sequence(pieces.size(), [&](std::size_t index) { return pieces[index]; });
 }
 
-// The blocks of an indexed type ask for the same child in turn. They get one copy, and so
-// compare as alike.
+Piece LayoutStore::sequence(std::size_t count, const std::function<Piece(std::size_t)>& piece_at) {
+  const Series given(count, piece_at, Series::Form::as_given);
+  if (given.count == 0) return {};
+  if (given.alike && given.evenly_spaced) return scatter(given);
+  const Series fewer(count, piece_at, Series::Form::merged);
+  if (fewer.alike) return scatter(fewer);
+  if (given.alike && fewer.count * table_advantage > given.count) return scatter(given);
+  return list(fewer);
+}
+
+// Those who ask for the same child in turn get one copy, and so compare as alike.
 const Piece& LayoutStore::keep(const Piece& piece) {
   const bool kept = !pieces_.empty() && same_shape(pieces_.back().front(), piece) &&
                     pieces_.back().front().offset == piece.offset;
@@ -105,27 +135,27 @@ const Piece& LayoutStore::keep(const Piece& piece) {
   return pieces_.back().front();
 }
 
-Piece LayoutStore::scatter(const std::vector<Piece>& alike) {
-  const Piece& first = alike.front();
-  if (alike.size() == 1) return first;
-  if (evenly_spaced(alike)) return repeat(first, alike.size(), alike[1].offset - first.offset);
-  std::vector<std::ptrdiff_t>& places = places_.emplace_back();
-  places.reserve(alike.size());
-  for (const Piece& piece : alike) places.push_back(piece.offset - first.offset);
+Piece LayoutStore::scatter(const Series& alike) {
+  const Piece& first = alike.first;
+  if (alike.evenly_spaced) return repeat(first, alike.count, alike.step);
+  std::vector<std::ptrdiff_t> places;
+  places.reserve(alike.count);
+  alike.for_each([&](const Piece& piece) { places.push_back(piece.offset - first.offset); });
   Piece result = first.count == 1 ? first : parent_of(keep(first));
   result.count = places.size();
-  result.places = places.data();
+  result.places = places_.emplace_back(std::move(places)).data();
   return result;
 }
 
-Piece LayoutStore::list(std::vector<Piece> pieces) {
+Piece LayoutStore::list(const Series& series) {
   Piece result;
-  for (Piece& piece : pieces) {
-    piece.start = result.unit;
+  std::vector<Piece> pieces;
+  pieces.reserve(series.count);
+  series.for_each([&](const Piece& piece) {
+    pieces.emplace_back(piece).start = result.unit;
     result.unit += piece.size();
     result.depth = std::max(result.depth, piece.depth + 1);
-  }
-  pieces.shrink_to_fit();
+  });
   result.child_count = static_cast<std::uint32_t>(pieces.size());
   result.children = pieces_.emplace_back(std::move(pieces)).data();
   return result;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -44,12 +45,17 @@ Piece repeat_in_place(const Piece& piece, std::size_t count, std::ptrdiff_t stri
 class LayoutStore {
  public:
   Piece repeat(const Piece& piece, std::size_t count, std::ptrdiff_t stride);
-  Piece sequence(std::vector<Piece> pieces);
+  Piece sequence(const std::vector<Piece>& pieces);
+  // Asks for each piece a few times, and holds none but those that the result needs. The answers
+  // must be the same each time.
+  Piece sequence(std::size_t count, const std::function<Piece(std::size_t)>& piece_at);
+  // A copy that lives as long as the store.
+  const Piece& keep(const Piece& piece);
 
  private:
-  const Piece& keep(const Piece& piece);
-  Piece scatter(const std::vector<Piece>& alike);
-  Piece list(std::vector<Piece> pieces);
+  class Series;
+  Piece scatter(const Series& alike);
+  Piece list(const Series& series);
 
   // The inner vectors never change, so their contents stay in place as the outer ones grow.
   std::vector<std::vector<Piece>> pieces_;

@@ -39,8 +39,11 @@ void note_op_created(MPI_Op handle, const UserOp& op) {
   slot.live.store(true, std::memory_order_release);
 }
 
+void note_op_proxy(MPI_Op handle, OpProxy* proxy) { user_ops.make(handle).op.proxy = proxy; }
+
 void note_op_freed(MPI_Op handle) {
-  if (Slot* slot = user_ops.find(handle)) slot->live.store(false, std::memory_order_release);
+  Slot* slot = user_ops.find(handle);
+  if (slot != nullptr && slot->live.exchange(false)) slot->op = {};
 }
 
 const char* predefined_op_name(MPI_Op op) {
@@ -88,6 +91,8 @@ void Reduction::combine_by_user(const std::byte* left, const std::byte* right, s
 
 void Reduction::call_user(const std::byte* left, std::byte* right, std::size_t count) const {
   auto* input = const_cast<std::byte*>(left);
+  if (user_.closure)
+    return (*user_.closure)(input, right, static_cast<MPI_Count>(count), type_->handle());
   if (user_.large_function) {
     MPI_Datatype handle = type_->handle();
     auto length = static_cast<MPI_Count>(count);
@@ -97,7 +102,11 @@ void Reduction::call_user(const std::byte* left, std::byte* right, std::size_t c
     MPI_Datatype handle = type_->handle();
     auto length = static_cast<int>(std::min<std::size_t>(count - done, INT_MAX));
     const std::ptrdiff_t offset = static_cast<std::ptrdiff_t>(done) * type_->extent();
-    user_.function(input + offset, right + offset, &length, &handle);
+    if (user_.proxy != nullptr) {
+      user_.proxy(input + offset, right + offset, length, handle, user_.function);
+    } else {
+      user_.function(input + offset, right + offset, &length, &handle);
+    }
   }
 }
 

@@ -2,20 +2,31 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <memory>
 
 #include "core/datatype/datatype.hpp"
 
 namespace mpix::core {
 
-// What MPI_Op_create or MPI_Op_create_c was given: one of the two functions.
+// The base's C++ bindings have an op's function called through one of these.
+using OpProxy = void(void* left, void* right, int count, MPI_Datatype, MPI_User_function*);
+
+// A user's function, in one of three forms.
 struct UserOp {
+  // For one with state, which lives until the op is freed and the last reduction has ended.
+  using Closure = std::function<void(void* left, void* right, MPI_Count count, MPI_Datatype type)>;
+
   MPI_User_function* function = nullptr;
   MPI_User_function_c* large_function = nullptr;
+  std::shared_ptr<const Closure> closure{};
+  OpProxy* proxy = nullptr;
   bool commutative = true;
 };
 
 // The base keeps its ops' functions to itself, so the entry points report them here.
 void note_op_created(MPI_Op handle, const UserOp& op);
+void note_op_proxy(MPI_Op handle, OpProxy* proxy);
 void note_op_freed(MPI_Op handle);
 
 // Without its "MPI_".

@@ -29,9 +29,10 @@ struct LearntDatatype : Datatype {
 
 namespace {
 
-// All but `type` is guarded by the mutex.
+// The counts and flags are guarded by the table's mutex.
 struct Slot {
   std::atomic<const LearntDatatype*> type{nullptr};
+  std::mutex learning;
   int references = 0;  // the user's
   int lingering = 0;   // references that have passed to operations
   bool committed = false;
@@ -67,9 +68,10 @@ void add_permanent(MPI_Datatype handle, Arithmetic arithmetic) {
     if (!slot->committed)
       fail(MPI_ERR_TYPE, "datatype {:#x} is not committed; call MPI_Type_commit first", shown);
   }
-  auto learnt = std::make_unique<const LearntDatatype>(handle, true);
-  const LearntDatatype* winner = nullptr;
-  return slot->type.compare_exchange_strong(winner, learnt.get()) ? *learnt.release() : *winner;
+  // Endpoints tend to meet a new type together, and its layout may be large.
+  const std::lock_guard lock(slot->learning);
+  if (slot->type.load() == nullptr) slot->type.store(new LearntDatatype(handle, true));
+  return *slot->type.load();
 }
 
 }  // namespace
@@ -109,6 +111,21 @@ const Datatype& find_derived_datatype(MPI_Datatype handle) {
   Slot* slot = slots.find(handle);
   const Datatype* type = slot ? slot->type.load(std::memory_order_acquire) : nullptr;
   return type ? *type : learn(handle, slot);
+}
+
+bool is_live_datatype(MPI_Datatype handle) {
+  if (find_predefined_datatype(handle) != nullptr) return true;
+  const Slot* slot = slots.find(handle);
+  const std::lock_guard lock(mutex);
+  return slot != nullptr && slot->references + slot->lingering > 0;
+}
+
+const Datatype* find_predefined_datatype(MPI_Datatype handle) {
+  if (const Datatype* built_in = find_built_in_datatype(handle)) return built_in;
+  const Slot* slot = slots.find(handle);
+  if (slot == nullptr) return nullptr;
+  const std::lock_guard lock(mutex);
+  return slot->permanent ? slot->type.load() : nullptr;
 }
 
 void note_constructed(MPI_Datatype handle) {

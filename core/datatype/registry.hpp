@@ -7,7 +7,14 @@
 
 #include <span>
 
+#include "core/datatype/datatype.hpp"
+
 namespace mpix::core {
+
+// Whether the handle is known to be a datatype, committed or not, that the base has not freed.
+bool is_live_datatype(MPI_Datatype handle);
+// Null for any other handle.
+const Datatype* find_predefined_datatype(MPI_Datatype handle);
 
 void note_constructed(MPI_Datatype handle);
 void note_committed(MPI_Datatype handle);
