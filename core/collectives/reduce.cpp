@@ -274,6 +274,48 @@ Task reduce_scatter_directly(Turn turn, const Operation& operation, Buffer resul
   }
 }
 
+// Whether reduce_scatter_directly() would take some rank more than twice the room of its operand.
+bool has_outsize_part(const Parts& parts, std::size_t total) {
+  return std::any_of(parts.list.begin(), parts.list.end(), [&](const Buffer& part) {
+    return part.count > 2 * total / parts.list.size();
+  });
+}
+
+// The same result, from operands that are fetched a batch at a time, the highest rank's first.
+Task reduce_scatter_in_batches(Turn turn, const Operation& operation, std::size_t total,
+                               Buffer result) {
+  // Ranks take their operands at different times, so no send may wait for another.
+  std::vector<Pending> sent(turn.size());
+  for (int rank = 0; rank < turn.size(); ++rank) {
+    if (rank != turn.rank()) sent[rank] = turn.send(operation.send(rank), rank);
+  }
+  const int batch = static_cast<int>(
+      std::min<std::size_t>(total / std::max<std::size_t>(result.count, 1), turn.size()));
+  Scratch room;
+  const Parts slots(room.like(result.slice(0, result.count * batch)).slice(0, result.count));
+  std::vector<Pending> received(batch);
+  const auto fetch = [&](int rank) {
+    if (rank >= 0 && rank != turn.rank())
+      received[rank % batch] = turn.receive(slots(rank % batch), rank);
+  };
+  const int last = turn.size() - 1;
+  for (int rank = last; rank > last - batch; --rank) fetch(rank);
+  for (int rank = last; rank >= 0; --rank) {
+    const Buffer operand = rank == turn.rank() ? operation.send(rank) : slots(rank % batch);
+    if (rank != turn.rank()) {
+      const Outcome outcome = co_await received[rank % batch];
+      check_exact(*turn.seat, outcome.bytes, operand.bytes(), rank);
+    }
+    if (rank == last) {
+      copy(operand, result, 0, result.bytes());
+    } else {
+      operation.reduction->apply(operand.origin, result.origin, result.count);
+    }
+    fetch(rank - batch);
+  }
+  for (int rank = 0; rank < turn.size(); ++rank) co_await sent[rank];
+}
+
 // After round k, `partial` covers the 2^k ranks that end with this one.
 Task scan_by_doubling(Turn turn, Buffer from, Buffer into, const Reduction& reduction,
                       bool inclusive) {
@@ -343,16 +385,21 @@ Task reduce_scatter(Turn turn, const Operation& operation) {
     co_await reduce(turn, from, all, *operation.reduction, everyone);
     result = all.slice(own_items.first, into.count);
   } else {
-    Tally tally(token_for(Collective::reduce_scatter, from.bytes(), from.count));
+    const bool in_batches = has_outsize_part(operation.send, from.count);
+    Tally tally(token_for(Collective::reduce_scatter, from.bytes(), 2 * from.count + in_batches));
     // The same way as the branch above would take.
     const bool apart = !operation.reduction->commutative() && turn.teams().apart() != nullptr;
     Task count =
         (apart ? reduce_apart : reduce)(turn, tally.from(), tally.into(), tally.addition, everyone);
     co_await count;
-    if (tally.unanimous(turn.size())) {
-      co_await reduce_scatter_directly(turn, operation, into);
-    } else {
+    if (!tally.unanimous(turn.size())) {
       note_disagreement(seat);
+    } else if (in_batches) {
+      // In place, the result lands on items that are still being sent.
+      if (operation.in_place) result = room.like(into);
+      co_await reduce_scatter_in_batches(turn, operation, from.count, result);
+    } else {
+      co_await reduce_scatter_directly(turn, operation, into);
     }
   }
   deliver(seat, result, into, turn.rank());
