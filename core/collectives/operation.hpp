@@ -42,6 +42,9 @@ enum class Collective : std::uint8_t {
   neighbour_alltoall,
 };
 
+// The letter that ends a collective's name. A call matches only those with the same one.
+enum class Variant : std::uint8_t { regular, v, w };
+
 // A side that has one buffer keeps it in `first`, and one that does not matter on this rank is
 // empty. A broadcast has only `receive`. The parts that a reduce-scatter sends follow each other.
 //
@@ -53,6 +56,7 @@ struct Operation {
   int root = 0;  // as the user gave it
   std::optional<Reduction> reduction{};
   bool in_place = false;  // set only for all-to-all and reduce-scatter, where it takes a copy
+  Variant variant = Variant::regular;
 };
 
 }  // namespace mpix::core

@@ -49,7 +49,7 @@ class Hearing {
     require_alike(MPI_ERR_OTHER, "the collective", describe_call, [](const Fixed& fixed) {
       if (fixed.form >= Form::constructor) return describe_call(fixed);
       return text("{} {} {}", static_cast<int>(fixed.kind), static_cast<int>(fixed.form),
-                  fixed.irregular);
+                  static_cast<int>(fixed.variant));
     });
     const std::optional<Who> root = has_root(kind_) ? std::optional(agreed_root()) : std::nullopt;
     require_alike(MPI_ERR_OP, "the op", describe_op, describe_op);

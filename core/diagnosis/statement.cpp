@@ -35,6 +35,7 @@ Statement::Statement(const Communicator& communicator, const Operation& operatio
   current_call().copy(fixed.call.data(), fixed.call.size() - 1);
   fixed.kind = operation.kind;
   fixed.form = form;
+  fixed.variant = operation.variant;
   fixed.root = operation.root;
   if (const auto& reduction = operation.reduction) {
     fixed.op = reduction->predefined_op();
@@ -45,11 +46,9 @@ Statement::Statement(const Communicator& communicator, const Operation& operatio
     case Collective::exscan: takes = gives; break;
     case Collective::allgather:
     case Collective::alltoall:
-      fixed.irregular = !operation.receive.regular();
       if (operation.in_place) gives = takes;
       break;
     case Collective::reduce_scatter:
-      fixed.irregular = !operation.send.regular();
       // Each group cuts the other's result in its own way, so only the totals must agree.
       if (communicator.inter()) {
         gives = takes = {0};

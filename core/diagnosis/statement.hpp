@@ -24,7 +24,7 @@ struct Statement {
     std::array<char, 40> call{};
     Collective kind{};
     Form form{};
-    bool irregular = false;  // a v or w form, where all ranks can tell
+    Variant variant{};
     bool commutative = true;
     int error_class = MPI_SUCCESS;  // of arguments that are wrong in themselves
     int root = 0;

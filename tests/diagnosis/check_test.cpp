@@ -33,6 +33,27 @@ RANKS_TEST(Check, AnotherKind) {
   expect_still_usable(comm, size);
 }
 
+RANKS_TEST(Check, AnotherVariant) {
+  const std::vector<int> zeros(size);
+  const std::vector<MPI_Datatype> types(size, MPI_INT);
+  const int* none = zeros.data();
+  const auto expect_named = [&](int code, const std::string& call) {
+    EXPECT_TRUE(is_error(code, MPI_ERR_OTHER, "rank 2 called " + call));
+  };
+  expect_named(rank == 2 ? MPI_Gatherv(nullptr, 0, MPI_INT, nullptr, none, none, MPI_INT, 0, comm)
+                         : MPI_Gather(nullptr, 0, MPI_INT, nullptr, 0, MPI_INT, 0, comm),
+               "MPI_Gatherv");
+  expect_named(rank == 2 ? MPI_Scatterv(nullptr, none, none, MPI_INT, nullptr, 0, MPI_INT, 2, comm)
+                         : MPI_Scatter(nullptr, 0, MPI_INT, nullptr, 0, MPI_INT, 2, comm),
+               "MPI_Scatterv");
+  expect_named(
+      rank == 2 ? MPI_Alltoallw(nullptr, none, none, types.data(), nullptr, none, none,
+                                types.data(), comm)
+                : MPI_Alltoallv(nullptr, none, none, MPI_INT, nullptr, none, none, MPI_INT, comm),
+      "MPI_Alltoallw");
+  expect_still_usable(comm, size);
+}
+
 RANKS_TEST(Check, BlockingAgainstNonblocking) {
   MPI_Request request = MPI_REQUEST_NULL;
   if (rank == 0) ASSERT_MPI(MPI_Ibarrier(comm, &request));

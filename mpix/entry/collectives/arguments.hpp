@@ -39,6 +39,10 @@ class Side {
       : address_(address), arrays_({counts, displacements, types, true}) {}
 
   bool in_place() const { return address_ == MPI_IN_PLACE; }
+  core::Variant variant() const {
+    if (!arrays_) return core::Variant::regular;
+    return arrays_->own_types ? core::Variant::w : core::Variant::v;
+  }
   // Checks the side, and copies its arrays.
   core::Parts parts(int count) const;
 

@@ -34,6 +34,7 @@ Operation rooted(Collective kind, Communicator& communicator, const Side& send, 
   const bool gathers = kind == Collective::gather;
   const Side& own = gathers ? send : receive;
   Operation operation{kind, {}, {}, root};
+  operation.variant = (gathers ? receive : send).variant();
   Parts& all = gathers ? operation.receive : operation.send;
   Parts& one = gathers ? operation.send : operation.receive;
   if (role.root) all = (gathers ? receive : send).parts(communicator.peer_count());
@@ -45,8 +46,10 @@ Operation among_neighbours(Collective kind, Communicator& communicator, const Si
                            const Side& receive) {
   const core::Neighbours* neighbours = core::neighbours_of(communicator);
   if (neighbours == nullptr) core::fail(MPI_ERR_TOPOLOGY, "the communicator has no topology");
-  return {kind, send.parts(static_cast<int>(neighbours->destinations.size())),
-          receive.parts(static_cast<int>(neighbours->sources.size()))};
+  return {.kind = kind,
+          .send = send.parts(static_cast<int>(neighbours->destinations.size())),
+          .receive = receive.parts(static_cast<int>(neighbours->sources.size())),
+          .variant = receive.variant()};
 }
 
 Operation unrooted(Collective kind, Communicator& communicator, const Side& send,
@@ -55,6 +58,7 @@ Operation unrooted(Collective kind, Communicator& communicator, const Side& send
     return among_neighbours(kind, communicator, send, receive);
   }
   Operation operation{kind, {}, receive.parts(communicator.peer_count())};
+  operation.variant = receive.variant();
   if (kind == Collective::allgather) {
     operation.send = own_part(communicator, send, operation.receive);
   } else if (send.in_place() && !communicator.inter()) {

@@ -76,8 +76,13 @@ Operation reduce_scatter(Communicator& communicator, const void* from, void* int
   for (int rank = 0; counts != nullptr && rank < communicator.size(); first += count_of(rank++)) {
     parts.list.push_back(operand.slice(first, count_of(rank)));
   }
-  return {Collective::reduce_scatter,  std::move(parts), result, 0,
-          Reduction(op, *result.type), in_place};
+  return {Collective::reduce_scatter,
+          std::move(parts),
+          result,
+          0,
+          Reduction(op, *result.type),
+          in_place,
+          counts != nullptr ? core::Variant::v : core::Variant::regular};
 }
 
 Operation scatter_equal_parts(Communicator& communicator, const void* from, void* into,
