@@ -11,11 +11,13 @@ namespace mpix::core {
 namespace {
 
 struct Keyval {
-  Keyval(int value, const Callbacks& callbacks) : value(value), callbacks(callbacks) {}
+  Keyval(KeyvalKind kind, int value, const Callbacks& callbacks)
+      : kind(kind), value(value), callbacks(callbacks) {}
   ~Keyval();
   Keyval(const Keyval&) = delete;
   Keyval& operator=(const Keyval&) = delete;
 
+  KeyvalKind kind;
   int value;
   Callbacks callbacks;
 };
@@ -39,7 +41,8 @@ Keyval::~Keyval() {
     const std::lock_guard lock(keyvals().mutex);
     keyvals().entries.erase(value);
   }
-  MPIX_BASE(Comm_free_keyval)(&value);
+  (kind == KeyvalKind::datatype ? MPIX_BASE(Type_free_keyval)
+                                : MPIX_BASE(Comm_free_keyval))(&value);
 }
 
 std::shared_ptr<Keyval> find_keyval(int value) {
@@ -48,20 +51,19 @@ std::shared_ptr<Keyval> find_keyval(int value) {
   return found != keyvals().entries.end() ? found->second.keyval.lock() : nullptr;
 }
 
-std::shared_ptr<Keyval> checked_keyval(int value) {
+std::shared_ptr<Keyval> checked_keyval(KeyvalKind kind, int value) {
   auto keyval = find_keyval(value);
-  if (!keyval) {
-    fail(MPI_ERR_KEYVAL,
-         "{:#x} is not a keyval that MPI_Comm_create_keyval made, or has been freed",
-         static_cast<unsigned>(value));
+  if (!keyval || keyval->kind != kind) {
+    fail(MPI_ERR_KEYVAL, "{:#x} is not a keyval that MPI_{}_create_keyval made, or has been freed",
+         static_cast<unsigned>(value), kind == KeyvalKind::datatype ? "Type" : "Comm");
   }
   return keyval;
 }
 
 }  // namespace
 
-void note_keyval(int keyval, const Callbacks& callbacks) {
-  const auto made = std::make_shared<Keyval>(keyval, callbacks);
+void note_keyval(KeyvalKind kind, int keyval, const Callbacks& callbacks) {
+  const auto made = std::make_shared<Keyval>(kind, keyval, callbacks);
   const std::lock_guard lock(keyvals().mutex);
   keyvals().entries.insert({keyval, {made, made}});
 }
@@ -73,10 +75,10 @@ void note_proxies(int keyval, Callbacks::CopyProxy* copy, Callbacks::DeleteProxy
   }
 }
 
-bool free_keyval(int keyval) {
+bool free_keyval(KeyvalKind kind, int keyval) {
   // Keeps the destructor, which takes the lock, from running under it.
   const auto found = find_keyval(keyval);
-  if (!found) return false;
+  if (!found || found->kind != kind) return false;
   const std::lock_guard lock(keyvals().mutex);
   keyvals().entries[keyval].users.reset();
   return true;
@@ -146,7 +148,7 @@ void Attributes::remove(const Pointer& attribute) {
 }
 
 void Attributes::set(MPI_Comm handle, int keyval, void* value, ValueKind kind) {
-  auto made = std::make_shared<Attribute>(checked_keyval(keyval), value, kind);
+  auto made = std::make_shared<Attribute>(checked_keyval(kind_, keyval), value, kind);
   if (const Pointer old = find(keyval)) check_code(old->call_delete(handle));
   const std::lock_guard lock(mutex_);
   // Looked for again, since the callback may have changed the list. A new value keeps the place.
@@ -158,7 +160,7 @@ void Attributes::set(MPI_Comm handle, int keyval, void* value, ValueKind kind) {
 
 std::optional<void*> Attributes::get(int keyval, ValueKind kind) const {
   if (const Pointer attribute = find(keyval)) return attribute->seen_as(kind);
-  checked_keyval(keyval);
+  checked_keyval(kind_, keyval);
   return {};
 }
 
@@ -167,7 +169,7 @@ void Attributes::erase(MPI_Comm handle, int keyval) {
     check_code(attribute->call_delete(handle));
     remove(attribute);
   } else {
-    checked_keyval(keyval);
+    checked_keyval(kind_, keyval);
   }
 }
 

@@ -1,4 +1,4 @@
-// A communicator's attributes, and the process's keyvals with their callbacks.
+// The attributes of a communicator or datatype, and the process's keyvals with their callbacks.
 #pragma once
 
 #include <mpi.h>
@@ -29,16 +29,21 @@ struct Callbacks {
   DeleteProxy* delete_proxy = nullptr;
 };
 
-void note_keyval(int keyval, const Callbacks& callbacks);
+enum class KeyvalKind { communicator, datatype };
+
+void note_keyval(KeyvalKind kind, int keyval, const Callbacks& callbacks);
 void note_proxies(int keyval, Callbacks::CopyProxy* copy, Callbacks::DeleteProxy* erase);
 // The base's keyval is freed once no attribute of ours has it, so its value is not reused before.
-// False for one that was never noted.
-bool free_keyval(int keyval);
+// False for one that was never noted, or is of another kind.
+bool free_keyval(KeyvalKind kind, int keyval);
 
 // Any thread may call these. They run callbacks, so hold no endpoint's lock. `handle` is what the
 // callbacks get; a callback's failure is thrown, and leaves its attribute in place.
 class Attributes {
  public:
+  Attributes() = default;
+  explicit Attributes(KeyvalKind kind) : kind_(kind) {}
+
   void set(MPI_Comm handle, int keyval, void* value, ValueKind kind);
   std::optional<void*> get(int keyval, ValueKind kind) const;
   void erase(MPI_Comm handle, int keyval);
@@ -46,6 +51,7 @@ class Attributes {
   void erase_all(MPI_Comm handle);
   // For a communicator that goes whatever its callbacks say.
   void discard(MPI_Comm handle);
+  bool empty() const { return latest() == nullptr; }
   void copy_to(MPI_Comm handle, Attributes& duplicate) const;
 
  private:
@@ -56,6 +62,7 @@ class Attributes {
   Pointer latest() const;
   void remove(const Pointer& attribute);
 
+  KeyvalKind kind_ = KeyvalKind::communicator;
   mutable std::mutex mutex_;
   std::vector<Pointer> all_;  // in the order of setting
 };

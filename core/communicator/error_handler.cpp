@@ -17,9 +17,20 @@
 namespace mpix::core {
 namespace {
 
+struct PlainFunction {
+  void operator()(MPI_Comm communicator, int code) const {
+    constexpr int kind_communicator = 0;
+    proxy != nullptr ? proxy(kind_communicator, &communicator, &code, function)
+                     : function(&communicator, &code);
+  }
+
+  MPI_Comm_errhandler_function* function;
+  ErrorHandler::Proxy* proxy = nullptr;
+};
+
 struct Functions {
   std::mutex mutex;
-  std::unordered_map<MPI_Errhandler, MPI_Comm_errhandler_function*> by_handle;
+  std::unordered_map<MPI_Errhandler, ErrorHandler::Function> by_handle;
 };
 
 Functions& functions() {
@@ -69,8 +80,19 @@ void abort_job(int status) {
 }
 
 void ErrorHandler::note(MPI_Errhandler handle, MPI_Comm_errhandler_function* function) {
+  note(handle, PlainFunction{function});
+}
+
+void ErrorHandler::note(MPI_Errhandler handle, Function function) {
   const std::lock_guard lock(functions().mutex);
-  functions().by_handle[handle] = function;
+  functions().by_handle[handle] = std::move(function);
+}
+
+void ErrorHandler::note_proxy(MPI_Errhandler handle, Proxy* proxy) {
+  const std::lock_guard lock(functions().mutex);
+  const auto found = functions().by_handle.find(handle);
+  if (found == functions().by_handle.end()) return;
+  if (auto* plain = found->second.target<PlainFunction>()) plain->proxy = proxy;
 }
 
 ErrorHandler::Pointer ErrorHandler::from(MPI_Errhandler handle) {
@@ -100,7 +122,7 @@ bool ErrorHandler::fatal() const {
 }
 
 void ErrorHandler::call(MPI_Comm communicator, int code) const {
-  if (function_ != nullptr) function_(&communicator, &code);
+  if (function_) function_(communicator, code);
   if (!fatal()) return;
   std::array<char, MPI_MAX_ERROR_STRING> base_string{};
   const auto ours = string_of_code(code);

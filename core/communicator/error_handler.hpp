@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 
+#include <functional>
 #include <memory>
 
 #include "core/error.hpp"
@@ -12,9 +13,14 @@ namespace mpix::core {
 class ErrorHandler {
  public:
   using Pointer = std::shared_ptr<const ErrorHandler>;
+  using Function = std::function<void(MPI_Comm communicator, int code)>;
 
   // Tells what function stands behind a handle that the base has just made.
   static void note(MPI_Errhandler handle, MPI_Comm_errhandler_function* function);
+  static void note(MPI_Errhandler handle, Function function);
+  // The base's C++ bindings have the function of a handler that they made called through `proxy`.
+  using Proxy = void(int kind, MPI_Comm*, int* code, MPI_Comm_errhandler_function*);
+  static void note_proxy(MPI_Errhandler handle, Proxy* proxy);
 
   // Throws MPI_ERR_ARG unless it is a handler for communicators. The user may then free it.
   static Pointer from(MPI_Errhandler handle);
@@ -35,7 +41,7 @@ class ErrorHandler {
 
  private:
   MPI_Errhandler handle_;
-  MPI_Comm_errhandler_function* function_ = nullptr;
+  Function function_;
 };
 
 // An error that knows its handler, for calls that name no communicator or a wrong one.

@@ -30,20 +30,19 @@ enum class Use : std::uint8_t {
   size,   // also allowed on MPIX_COMM_TWORLD and MPIX_COMM_PROCESS without an attachment
 };
 
-Communicator* resolve_slowly(MPI_Comm handle, Use use, const void* caller);
+Communicator* resolve_slowly(MPI_Comm handle, Use use);
 
 // Null unless the handle is one of ours whose meaning is plain.
 [[gnu::always_inline]] inline Communicator* resolve_quickly(MPI_Comm handle) {
   if (Communicator* found = communicator_handles.find(handle)) [[likely]]
     return found;
   if (handle == tworld_handle) return binding.tworld;
-  // The base's own calls never send on MPI_COMM_WORLD itself.
   return handle == MPI_COMM_WORLD ? binding.world : nullptr;
 }
 
 // Null for a communicator of the base's. Throws if the handle is stale, or the thread may not use
-// it. `caller` is the entry point's return address: the base's own calls are not translated.
-[[gnu::always_inline]] inline Communicator* resolve(MPI_Comm handle, Use use, const void* caller) {
+// it.
+[[gnu::always_inline]] inline Communicator* resolve(MPI_Comm handle, Use use) {
   if (Communicator* found = communicator_handles.find(handle)) [[likely]]
     return found;
   if (!is_ours(handle, MPI_COMM_NULL)) {
@@ -51,7 +50,7 @@ Communicator* resolve_slowly(MPI_Comm handle, Use use, const void* caller);
   } else if (handle == tworld_handle && binding.tworld != nullptr) {
     return binding.tworld;
   }
-  return resolve_slowly(handle, use, caller);
+  return resolve_slowly(handle, use);
 }
 
 }  // namespace mpix::core

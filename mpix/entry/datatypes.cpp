@@ -1,47 +1,79 @@
-// Datatypes and ops are the base's. These entry points pass each call on, and tell core which
-// handles exist.
+// Datatypes and ops are the base's. These entry points check what the base does not, pass each call
+// on, and tell core which handles exist.
 #include <mutex>
 #include <tuple>
 
+#include "core/datatype/base_handles.hpp"
 #include "core/datatype/reduction.hpp"
 #include "core/datatype/registry.hpp"
+#include "mpix/entry/datatype_attributes.hpp"
 #include "mpix/entry/entry.hpp"
 
 namespace mpix::entry {
 namespace {
 
-// The route for a call whose last parameter points to a handle that `note` must hear of.
-template <void (*note)(MPI_Datatype)>
-struct Noting {
-  template <class Base, class... Arguments>
-  static int route(Call call, const Base& base, Arguments... arguments) {
-    const int code = base(arguments...);
-    if (code != MPI_SUCCESS) return code;
-    return noted(call.name, *std::get<sizeof...(arguments) - 1>(std::tie(arguments...)));
+// MPICH reads some of a constructor's arrays without looking.
+template <class Argument>
+void check_array(MPI_Count count, Argument argument) {
+  if constexpr (std::is_pointer_v<Argument>) {
+    if (count > 0) required(argument, "an array");
   }
+}
 
-  [[gnu::noinline]] static int noted(const char* call, MPI_Datatype handle) {
-    try {
-      note(handle);
-      core::free_released_datatypes();
-      return MPI_SUCCESS;
-    } catch (...) {
-      return report_exception(call, nullptr);
-    }
-  }
+// For a call whose last parameter points to a handle that `note` must hear of.
+template <void (*note)(MPI_Datatype)>
+constexpr auto noting = [](Forward base, auto... arguments) {
+  const MPI_Datatype& handle =
+      required(std::get<sizeof...(arguments) - 1>(std::tie(arguments...)), "the datatype");
+  if (const int code = base(); code != MPI_SUCCESS) return code;
+  note(handle);
+  core::free_released_datatypes();
+  return MPI_SUCCESS;
 };
 
-using Constructor = Noting<core::note_constructed>;
+constexpr auto construct = [](Forward base, MPI_Count length, auto... others) {
+  required(std::get<sizeof...(others) - 1>(std::tie(others...)), "newtype");
+  (check_array(length, others), ...);
+  return noting<core::note_constructed>(base, others...);
+};
+using Constructor = Custom<construct>;
+
+constexpr auto construct_struct = [](Forward base, MPI_Count count, auto lengths, auto places,
+                                     const MPI_Datatype* types, MPI_Datatype* result) {
+  for (MPI_Count i = 0; types != nullptr && i < count; ++i) {
+    if (!core::has_kind_of(types[i], MPI_DATATYPE_NULL))
+      core::fail(MPI_ERR_TYPE, "entry {} of array_of_types is not a datatype", i);
+  }
+  return construct(base, count, lengths, places, types, result);
+};
+
+template <class Number>
+void check_sizes(int dimensions, const Number* sizes, int least, const char* name) {
+  for (int i = 0; sizes != nullptr && i < dimensions; ++i) {
+    if (sizes[i] < least) core::fail(MPI_ERR_ARG, "entry {} of {} is {}", i, name, sizes[i]);
+  }
+}
+
+constexpr auto construct_subarray = [](Forward base, int dimensions, auto sizes, auto lengths,
+                                       auto... others) {
+  check_sizes(dimensions, sizes, 0, "array_of_sizes");
+  check_sizes(dimensions, lengths, 0, "array_of_subsizes");
+  return construct(base, dimensions, sizes, lengths, others...);
+};
+
+constexpr auto construct_darray = [](Forward base, int /*size*/, int /*rank*/, int dimensions,
+                                     auto sizes, auto distributions, auto lengths, auto grid,
+                                     auto... others) {
+  check_sizes(dimensions, sizes, 0, "array_of_gsizes");
+  check_sizes(dimensions, grid, 1, "array_of_psizes");
+  return construct(base, dimensions, sizes, distributions, lengths, grid, others...);
+};
 
 // One call at a time: MPICH 5 may hand a thread the handle that another is still making, as 0.
-struct Parameterised {
-  static inline std::recursive_mutex mutex;
-
-  template <class Base, class... Arguments>
-  static int route(Call call, const Base& base, Arguments... arguments) {
-    const std::lock_guard lock(mutex);
-    return Noting<core::note_parameterised>::route(call, base, arguments...);
-  }
+std::recursive_mutex parameterised_mutex;
+constexpr auto parameterised = [](Forward base, auto... arguments) {
+  const std::lock_guard lock(parameterised_mutex);
+  return noting<core::note_parameterised>(base, arguments...);
 };
 
 // The body of both forms, whose lists differ between the first parameter and the last.
@@ -52,10 +84,23 @@ constexpr auto get_contents = [](Forward base, MPI_Datatype parent, auto... argu
   return code;
 };
 
+// The base commits every duplicate.
+int duplicate(Forward base, MPI_Datatype original, MPI_Datatype* result) {
+  if (const int code = noting<core::note_committed>(base, result); code != MPI_SUCCESS) return code;
+  try {
+    copy_datatype_attributes(original, *result);
+  } catch (...) {
+    PMPI_Type_free(result);
+    throw;
+  }
+  return MPI_SUCCESS;
+}
+
 // Core hears first: once the base has freed a handle, another thread may be given it.
 int free_datatype(Forward base, MPI_Datatype* type) {
   core::free_released_datatypes();
-  if (type == nullptr || core::note_free(*type)) return base();
+  note_freeing_rank(required(type, "datatype"));
+  if (core::note_free(*type)) return base();
   *type = MPI_DATATYPE_NULL;
   return MPI_SUCCESS;
 }
@@ -75,6 +120,25 @@ int free_op(Forward base, MPI_Op* op) {
   return base();
 }
 
+// Uses the collectives' kernels, so that both give the same bits. The base has the users' ops too,
+// and raises the errors.
+int reduce_local(Forward base, const void* left, void* right, MPI_Count count, MPI_Datatype handle,
+                 MPI_Op op) {
+  const core::Datatype* type = core::find_predefined_datatype(handle);
+  if (count < 0) core::fail(MPI_ERR_COUNT, "the count is {}", count);
+  if (type == nullptr || count == 0) return base();
+  // With a predefined type neither can be MPI_BOTTOM.
+  if (left == nullptr || right == nullptr) core::fail(MPI_ERR_BUFFER, "a buffer is a null pointer");
+  if (!core::is_predefined_reduction(op) || left == MPI_IN_PLACE || right == MPI_IN_PLACE ||
+      left == right)
+    return base();
+  const core::Kernel kernel = core::find_kernel(op, type->arithmetic());
+  if (kernel == nullptr) return base();
+  auto* result = static_cast<std::byte*>(right);
+  kernel(static_cast<const std::byte*>(left), result, result, count);
+  return MPI_SUCCESS;
+}
+
 }  // namespace
 
 MPIX_ENTRY_WITH_LARGE(Type_contiguous, 3, Constructor)
@@ -84,19 +148,18 @@ MPIX_ENTRY_WITH_LARGE(Type_indexed, 5, Constructor)
 MPIX_ENTRY_WITH_LARGE(Type_create_hindexed, 5, Constructor)
 MPIX_ENTRY_WITH_LARGE(Type_create_indexed_block, 5, Constructor)
 MPIX_ENTRY_WITH_LARGE(Type_create_hindexed_block, 5, Constructor)
-MPIX_ENTRY_WITH_LARGE(Type_create_struct, 5, Constructor)
-MPIX_ENTRY_WITH_LARGE(Type_create_subarray, 7, Constructor)
-MPIX_ENTRY_WITH_LARGE(Type_create_darray, 10, Constructor)
+MPIX_ENTRY_WITH_LARGE(Type_create_struct, 5, Custom<construct_struct>)
+MPIX_ENTRY_WITH_LARGE(Type_create_subarray, 7, Custom<construct_subarray>)
+MPIX_ENTRY_WITH_LARGE(Type_create_darray, 10, Custom<construct_darray>)
 MPIX_ENTRY_WITH_LARGE(Type_create_resized, 4, Constructor)
 MPIX_ENTRY(Type_hvector, 5, Constructor)
 MPIX_ENTRY(Type_hindexed, 5, Constructor)
-MPIX_ENTRY(Type_struct, 5, Constructor)
-MPIX_ENTRY(Type_create_f90_integer, 2, Parameterised)
-MPIX_ENTRY(Type_create_f90_real, 3, Parameterised)
-MPIX_ENTRY(Type_create_f90_complex, 3, Parameterised)
-// The base commits every duplicate.
-MPIX_ENTRY(Type_dup, 2, Noting<core::note_committed>)
-MPIX_ENTRY(Type_commit, 1, Noting<core::note_committed>)
+MPIX_ENTRY(Type_struct, 5, Custom<construct_struct>)
+MPIX_ENTRY(Type_create_f90_integer, 2, Custom<parameterised>)
+MPIX_ENTRY(Type_create_f90_real, 3, Custom<parameterised>)
+MPIX_ENTRY(Type_create_f90_complex, 3, Custom<parameterised>)
+MPIX_ENTRY(Type_dup, 2, Custom<duplicate>)
+MPIX_ENTRY(Type_commit, 1, Custom<noting<core::note_committed>>)
 MPIX_ENTRY(Type_get_contents, 7, Custom<get_contents>)
 MPIX_ENTRY(Type_get_contents_c, 9, Custom<get_contents>)
 MPIX_ENTRY(Type_free, 1, Custom<free_datatype>)
@@ -104,5 +167,6 @@ MPIX_ENTRY(Type_free, 1, Custom<free_datatype>)
 MPIX_ENTRY(Op_create, 3, Custom<create_op<&core::UserOp::function, MPI_User_function>>)
 MPIX_ENTRY(Op_create_c, 3, Custom<create_op<&core::UserOp::large_function, MPI_User_function_c>>)
 MPIX_ENTRY(Op_free, 1, Custom<free_op>)
+MPIX_ENTRY_WITH_LARGE(Reduce_local, 5, Custom<reduce_local>)
 
 }  // namespace mpix::entry

@@ -23,7 +23,6 @@ namespace mpix::entry {
 
 struct Call {
   const char* name;
-  const void* return_address;
 };
 
 // In a catch block: passes the exception to the communicator's error handler, or to the one
@@ -164,8 +163,7 @@ using Parameter = std::tuple_element_t<index, typename Signature<Function>::Tupl
 #define MPIX_ENTRY_NAMED(name, arity, ...)                                           \
   extern "C" MPIX_EXPORT int P##name(MPIX_LIST_##arity(MPIX_PARAMETER, ::P##name)) { \
     return __VA_ARGS__::route(                                                       \
-        {#name, __builtin_return_address(0)},                                        \
-        ::mpix::entry::BaseFunction<MPIX_BASE_SYMBOL(P##name)> {                     \
+        {#name}, ::mpix::entry::BaseFunction<MPIX_BASE_SYMBOL(P##name)> {            \
         } MPIX_AFTER_COMMA(MPIX_LIST_##arity(MPIX_ARGUMENT, ::P##name)));            \
   }                                                                                  \
   extern "C" MPIX_EXPORT int name(MPIX_LIST_##arity(MPIX_PARAMETER, ::P##name))      \

@@ -9,6 +9,7 @@
 #include "core/communicator/agreement.hpp"
 #include "core/diagnosis/collective_check.hpp"
 #include "core/models/launched_model.hpp"
+#include "mpix/entry/datatype_attributes.hpp"
 #include "mpix/entry/parent.hpp"
 
 namespace mpix::entry {
@@ -33,7 +34,7 @@ int meet(bool withdrawing) {
 void pass_to_rank(MPI_Comm* handle, int* code, ...) {
   if (binding.launched == nullptr)
     return core::ErrorHandler(MPI_ERRORS_ARE_FATAL).call(*handle, *code);
-  raised_by_base = guarded({"", nullptr}, nullptr, [&] { core::check_code(*code); });
+  raised_by_base = guarded({""}, nullptr, [&] { core::check_code(*code); });
 }
 
 void launch(int count, void (*before_abort)()) {
@@ -91,6 +92,7 @@ int finalize_launched_rank() {
   // constructor, since a barrier would match one that this rank has left out.
   const auto check = core::CollectiveCheck::pass(*binding.world);
   core::agree(*binding.world, {});
+  finish_datatypes_of_rank();
   rank.stage = Stage::finalized;
   return MPI_SUCCESS;
 }

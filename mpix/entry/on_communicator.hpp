@@ -28,7 +28,7 @@ struct OnCommunicator {
     Communicator* communicator = nullptr;
     try {
       const std::tuple<Arguments...> all(arguments...);
-      communicator = core::resolve(std::get<position>(all), use, call.return_address);
+      communicator = core::resolve(std::get<position>(all), use);
       if (communicator != nullptr) {
         invoke(*communicator, std::index_sequence_for<Arguments...>(), arguments...);
         return MPI_SUCCESS;

@@ -26,7 +26,7 @@ void check_link_order() {
 
 ParentCommunicator::ParentCommunicator(MPI_Comm handle) : handle_(handle) {
   identity = core::identity_of(core::runtime().place().process);
-  ours_ = core::resolve(handle, Use::communicate, nullptr);
+  ours_ = core::resolve(handle, Use::communicate);
   if (ours_ != nullptr) {
     rank = ours_->rank();
     size = ours_->size();

@@ -42,7 +42,7 @@ class ParentCommunicator final : public core::Parent {
 template <class Action>
 int extension(const char* name, Action action) {
   check_link_order();
-  return guarded({name, nullptr}, nullptr, action);
+  return guarded({name}, nullptr, action);
 }
 
 }  // namespace mpix::entry

@@ -1,6 +1,7 @@
 // The calls of partitioned communication.
 #include "core/messages/partitioned.hpp"
 
+#include "mpix/entry/infos.hpp"
 #include "mpix/entry/message_checks.hpp"
 
 namespace mpix::entry {
@@ -13,7 +14,8 @@ using core::Request;
 // Neither side may use a wildcard.
 template <class Side>
 void plan(const void* buffer, int partitions, MPI_Count count, MPI_Datatype type, int rank, int tag,
-          Communicator& communicator, MPI_Info /*info*/, MPI_Request* request) {
+          Communicator& communicator, MPI_Info info, MPI_Request* request) {
+  check_info(info);
   if (partitions < 0) core::fail(MPI_ERR_ARG, "the number of partitions is {}", partitions);
   MPI_Count total = 0;
   if (count < 0 || __builtin_mul_overflow(count, partitions, &total)) {

@@ -1,4 +1,8 @@
 // The calls that endpoints do not support. With the base's handles they work as before.
+#include <list>
+#include <vector>
+
+#include "mpix/entry/infos.hpp"
 #include "mpix/entry/message_checks.hpp"
 
 namespace mpix::entry {
@@ -18,7 +22,7 @@ struct Refused {
     Communicator* communicator = nullptr;
     const int code = guarded(call, nullptr, [&] {
       const MPI_Comm handle = std::get<position>(std::tuple(arguments...));
-      communicator = core::resolve(handle, Use::communicate, call.return_address);
+      communicator = core::resolve(handle, Use::communicate);
     });
     if (code != MPI_SUCCESS) return code;
     return communicator != nullptr ? refuse(call, *communicator) : base(arguments...);
@@ -35,18 +39,37 @@ int refuse_requests(Forward base, std::span<const MPI_Request> handles) {
 
 int refuse_request(Forward base, MPI_Request handle) { return refuse_requests(base, {&handle, 1}); }
 
+// Gives the base snapshots of the infos, which only the root's call has.
+struct SpawnMultiple {
+  template <class Base, class... Arguments>
+  static int route(Call call, const Base& base, Arguments... arguments) {
+    const auto on_base = [&](int count, auto commands, auto argvs, auto limits,
+                             const MPI_Info* infos, int root, MPI_Comm parent, auto... results) {
+      int rank = MPI_UNDEFINED;
+      if (const int code = MPIX_BASE(Comm_rank)(parent, &rank); code != MPI_SUCCESS) return code;
+      std::list<InfoSnapshot> snapshots;
+      std::vector<MPI_Info> copies;
+      for (int i = 0; rank == root && infos != nullptr && i < count; ++i)
+        copies.push_back(snapshots.emplace_back(infos[i]).handle());
+      return base(count, commands, argvs, limits, copies.empty() ? infos : copies.data(), root,
+                  parent, results...);
+    };
+    return Refused<6>::route(call, on_base, arguments...);
+  }
+};
+
 }  // namespace
 
-MPIX_ENTRY_WITH_LARGE(Win_create, 6, Refused<4>)
-MPIX_ENTRY_WITH_LARGE(Win_allocate, 6, Refused<3>)
-MPIX_ENTRY_WITH_LARGE(Win_allocate_shared, 6, Refused<3>)
-MPIX_ENTRY(Win_create_dynamic, 3, Refused<1>)
-MPIX_ENTRY(File_open, 5, Refused<0>)
+MPIX_ENTRY_WITH_LARGE(Win_create, 6, ReadsInfo<3, Refused<4>>)
+MPIX_ENTRY_WITH_LARGE(Win_allocate, 6, ReadsInfo<2, Refused<3>>)
+MPIX_ENTRY_WITH_LARGE(Win_allocate_shared, 6, ReadsInfo<2, Refused<3>>)
+MPIX_ENTRY(Win_create_dynamic, 3, ReadsInfo<0, Refused<1>>)
+MPIX_ENTRY(File_open, 5, ReadsInfo<3, Refused<0>>)
 
-MPIX_ENTRY(Comm_spawn, 8, Refused<5>)
-MPIX_ENTRY(Comm_spawn_multiple, 9, Refused<6>)
-MPIX_ENTRY(Comm_accept, 5, Refused<3>)
-MPIX_ENTRY(Comm_connect, 5, Refused<3>)
+MPIX_ENTRY(Comm_spawn, 8, ReadsInfo<3, Refused<5>>)
+MPIX_ENTRY(Comm_spawn_multiple, 9, SpawnMultiple)
+MPIX_ENTRY(Comm_accept, 5, ReadsInfo<1, Refused<3>>)
+MPIX_ENTRY(Comm_connect, 5, ReadsInfo<1, Refused<3>>)
 
 MPIX_ENTRY_NAMED(MPIX_Comm_revoke, 1, Refused<0>)
 MPIX_ENTRY_NAMED(MPIX_Comm_shrink, 2, Refused<0>)

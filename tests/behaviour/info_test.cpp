@@ -38,4 +38,24 @@ PROCESS_TEST(SharedInfo, KeepsEveryThreadsChanges) {
   }
 }
 
+int handler_calls = 0;
+
+void use_info_elsewhere(MPI_Comm* /*comm*/, int* /*code*/, ...) {
+  std::thread([] { EXPECT_GE(ask(MPI_Info_get_nkeys, MPI_INFO_ENV), 0); }).join();
+  ++handler_calls;
+}
+
+PROCESS_TEST(SharedInfo, IsNotLockedWhileAnErrorHandlerRuns) {
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  ASSERT_MPI(MPI_Comm_create_errhandler(use_info_elsewhere, &handler));
+  const MPI_Errhandler before = ask(MPI_Comm_get_errhandler, MPI_COMM_WORLD);
+  ASSERT_MPI(MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler));
+  const Info info = make<Info>(MPI_Info_create);
+  EXPECT_MPI_ERROR(MPI_Info_delete(info, "absent"), MPI_ERR_INFO_NOKEY);
+  EXPECT_MPI_ERROR(MPI_Info_set(info, "", "value"), MPI_ERR_INFO_KEY);
+  EXPECT_EQ(handler_calls, 2);
+  ASSERT_MPI(MPI_Comm_set_errhandler(MPI_COMM_WORLD, before));
+  ASSERT_MPI(MPI_Errhandler_free(&handler));
+}
+
 }  // namespace

@@ -56,7 +56,10 @@ RANKS_TEST(Topology, GridSlices) {
   ASSERT_MPI(MPI_Cart_get(row, 1, &found[0], &found[1], &found[2]));
   EXPECT_EQ(found, (Ints{width, 1, rank % width}));
   const Comm point = make<Comm>(MPI_Cart_sub, plane.comm, Ints{0, 0}.data());
-  if (rank == 0) EXPECT_EQ(ask(MPI_Cartdim_get, point), 0);
+  // MPICH 4.0.2 gives the other ranks MPI_COMM_NULL.
+  if (rank != 0 && !harness::on_endpoints()) return;
+  EXPECT_EQ(ask(MPI_Cartdim_get, point), 0);
+  EXPECT_EQ(ask(MPI_Comm_size, point), 1);
 }
 
 RANKS_TEST(Topology, GridSmallerThanItsCommunicator) {

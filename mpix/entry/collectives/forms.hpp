@@ -3,6 +3,7 @@
 
 #include "core/collectives/collectives.hpp"
 #include "core/diagnosis/collective_check.hpp"
+#include "mpix/entry/infos.hpp"
 #include "mpix/entry/on_communicator.hpp"
 
 namespace mpix::entry {
@@ -34,9 +35,10 @@ struct Forms<describe> {
                  .handle();
   }
 
-  static void persistent(Parameters... arguments, Communicator& communicator, MPI_Info /*hints*/,
+  static void persistent(Parameters... arguments, Communicator& communicator, MPI_Info hints,
                          MPI_Request* request) {
     MPI_Request& handle = required(request, "request");
+    check_info(hints);
     handle = persistent_collective(communicator, checked(communicator, arguments...)).handle();
   }
 
@@ -58,6 +60,6 @@ struct Forms<describe> {
 #define MPIX_FORMS(ENTRY, name, nonblocking_name, describe, arity, with_request, with_info) \
   ENTRY(name, arity, OnCommunicator<Forms<describe>::blocking>)                             \
   ENTRY(nonblocking_name, with_request, OnCommunicator<Forms<describe>::nonblocking>)       \
-  ENTRY(name##_init, with_info, OnCommunicator<Forms<describe>::persistent>)
+  ENTRY(name##_init, with_info, ReadsInfo<(arity), OnCommunicator<Forms<describe>::persistent>>)
 
 #define MPIX_COLLECTIVE(...) MPIX_FORMS(MPIX_ENTRY_WITH_LARGE, __VA_ARGS__)

@@ -17,6 +17,8 @@ std::span<Value> checked_array(Value* values, int count, const char* name) {
 // The communicator's assertions, changed by those in the info.
 std::uint8_t assertions_with(MPI_Info info, std::uint8_t assertions = 0);
 
+// Throws MPI_ERR_COMM for a handle that cannot be a communicator of the base's.
+void require_base_communicator(MPI_Comm handle, const char* name);
 void require_intra(const Communicator& communicator);
 void require_inter(const Communicator& communicator);
 

@@ -7,6 +7,7 @@
 #include "core/process/final_attributes.hpp"
 #include "core/process/runtime.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
+#include "mpix/entry/keyvals.hpp"
 
 // The Fortran bindings call these in place of the MPI_ names. They are in no public header.
 extern "C" {
@@ -20,20 +21,6 @@ namespace mpix::entry {
 namespace {
 
 using core::ValueKind;
-
-// The base's deprecated spelling would call the new one, which leads here a second time.
-int create_keyval(Forward /*base*/, MPI_Comm_copy_attr_function* copy,
-                  MPI_Comm_delete_attr_function* erase, int* keyval, void* state) {
-  const int code = MPIX_BASE(Comm_create_keyval)(copy, erase, keyval, state);
-  if (code == MPI_SUCCESS) core::note_keyval(*keyval, {copy, erase, state});
-  return code;
-}
-
-int free_keyval(Forward base, int* keyval) {
-  if (keyval == nullptr || !core::free_keyval(*keyval)) return base();
-  *keyval = MPI_KEYVAL_INVALID;
-  return MPI_SUCCESS;
-}
 
 // Fortran's predefined keyvals are one above C's.
 bool is_predefined(int keyval) { return keyval >= MPI_TAG_UB && keyval <= MPI_APPNUM + 1; }
@@ -50,12 +37,6 @@ const int& extension_value(int keyval) {
 void* as_attribute(const int& number, ValueKind kind) {
   return kind == ValueKind::pointer ? const_cast<int*>(&number)
                                     : reinterpret_cast<void*>(std::intptr_t{number});
-}
-
-void answer(std::optional<void*> found, void* value, int* flag) {
-  void*& result = required(static_cast<void**>(value), "attribute_val");
-  required(flag, "flag") = found ? 1 : 0;
-  if (found) result = *found;
 }
 
 // The base's own answer, which is the same on all of its communicators.
@@ -81,15 +62,15 @@ std::optional<void*> look_up(const Communicator& communicator, int keyval, Value
 }
 
 int get_as(Forward base, MPI_Comm handle, int keyval, void* value, int* flag, ValueKind kind) {
-  Communicator* communicator = core::resolve(handle, Use::local, base.call().return_address);
+  Communicator* communicator = core::resolve(handle, Use::local);
   if (communicator != nullptr) {
     return guarded(base.call(), communicator,
-                   [&] { answer(look_up(*communicator, keyval, kind), value, flag); });
+                   [&] { give_attribute(look_up(*communicator, keyval, kind), value, flag); });
   }
   if (!is_extension(keyval) || !core::Runtime::running()) return base();
   // The base checks the other arguments.
   const int code = MPIX_BASE_SYMBOL(MPII_Comm_get_attr)(handle, MPI_TAG_UB, value, flag, kind);
-  if (code == MPI_SUCCESS) answer(as_attribute(extension_value(keyval), kind), value, flag);
+  if (code == MPI_SUCCESS) give_attribute(as_attribute(extension_value(keyval), kind), value, flag);
   return code;
 }
 
@@ -130,10 +111,10 @@ using Eraser = OnEither<erase, change_on_base<core::forget_final_attribute>, Use
 
 }  // namespace
 
-MPIX_ENTRY(Comm_create_keyval, 4, Custom<create_keyval>)
-MPIX_ENTRY(Keyval_create, 4, Custom<create_keyval>)
-MPIX_ENTRY(Comm_free_keyval, 1, Custom<free_keyval>)
-MPIX_ENTRY(Keyval_free, 1, Custom<free_keyval>)
+MPIX_ENTRY(Comm_create_keyval, 4, Custom<create_keyval<core::KeyvalKind::communicator>>)
+MPIX_ENTRY(Keyval_create, 4, Custom<create_keyval<core::KeyvalKind::communicator>>)
+MPIX_ENTRY(Comm_free_keyval, 1, Custom<free_keyval<core::KeyvalKind::communicator>>)
+MPIX_ENTRY(Keyval_free, 1, Custom<free_keyval<core::KeyvalKind::communicator>>)
 MPIX_ENTRY(Comm_get_attr, 4, Custom<get>)
 MPIX_ENTRY(Attr_get, 4, Custom<get>)
 MPIX_ENTRY(Comm_set_attr, 3, Setter<set, void*>)
@@ -143,16 +124,14 @@ MPIX_ENTRY(Attr_delete, 2, Eraser)
 
 extern "C" MPIX_EXPORT int MPII_Comm_get_attr(MPI_Comm handle, int keyval, void* value, int* flag,
                                               ValueKind kind) {
-  return Custom<get_as>::route({"MPI_Comm_get_attr", __builtin_return_address(0)},
-                               MPIX_BASE_SYMBOL(MPII_Comm_get_attr), handle, keyval, value, flag,
-                               kind);
+  return Custom<get_as>::route({"MPI_Comm_get_attr"}, MPIX_BASE_SYMBOL(MPII_Comm_get_attr), handle,
+                               keyval, value, flag, kind);
 }
 
 extern "C" MPIX_EXPORT int MPII_Comm_set_attr(MPI_Comm handle, int keyval, void* value,
                                               ValueKind kind) {
-  return Setter<set_as, void*, ValueKind>::route({"MPI_Comm_set_attr", __builtin_return_address(0)},
-                                                 MPIX_BASE_SYMBOL(MPII_Comm_set_attr), handle,
-                                                 keyval, value, kind);
+  return Setter<set_as, void*, ValueKind>::route(
+      {"MPI_Comm_set_attr"}, MPIX_BASE_SYMBOL(MPII_Comm_set_attr), handle, keyval, value, kind);
 }
 
 extern "C" MPIX_EXPORT void MPII_Keyval_set_proxy(int keyval, core::Callbacks::CopyProxy* copy,

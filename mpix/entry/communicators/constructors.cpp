@@ -10,6 +10,8 @@
 namespace mpix::entry {
 namespace {
 
+constexpr const char* resource_key = "mpi_hw_resource_type";
+
 void duplicate_with_info(Communicator& parent, MPI_Info info, MPI_Comm* result) {
   std::uint8_t assertions = 0;
   auto objection = begin_construction(result, [&] { assertions = assertions_with(info); });
@@ -67,7 +69,6 @@ bool spans_nodes(const Communicator& communicator) {
 // An endpoint may run on any of its process's cores, so the node is the one hardware resource that
 // it is known to be confined to.
 int color_for(const Communicator& parent, int type, MPI_Info info) {
-  constexpr const char* resource_key = "mpi_hw_resource_type";
   const net::Card& card = parent.endpoint().card();
   const int node = static_cast<int>(card.node);
   switch (type) {
@@ -104,11 +105,18 @@ void split_type(Communicator& parent, int type, int key, MPI_Info info, MPI_Comm
 
 // Each rank of the base has an address space to itself. It begins with a split that the base
 // knows, since other ranks may be there with MPI_UNDEFINED.
-int split_type_on_base(Forward base, MPI_Comm parent, int type, int key, MPI_Info info,
+int split_type_on_base(Forward /*base*/, MPI_Comm parent, int type, int key, MPI_Info info,
                        MPI_Comm* result) {
-  if (type != MPIX_COMM_TYPE_ADDRESS_SPACE) return base();
-  int code = MPIX_BASE(Comm_split_type)(parent, MPI_COMM_TYPE_SHARED, key, info, result);
-  if (code != MPI_SUCCESS || *result == MPI_COMM_NULL) return code;
+  const InfoSnapshot snapshot(info);
+  const bool by_address_space = type == MPIX_COMM_TYPE_ADDRESS_SPACE;
+  int code = MPIX_BASE(Comm_split_type)(parent, by_address_space ? MPI_COMM_TYPE_SHARED : type, key,
+                                        snapshot.handle(), result);
+  if (code == MPI_SUCCESS && type == MPI_COMM_TYPE_HW_UNGUIDED) {
+    // This split answers in the info.
+    if (const auto resource = info_value(snapshot.handle(), resource_key))
+      set_info_value(info, resource_key, resource->c_str());
+  }
+  if (!by_address_space || code != MPI_SUCCESS || *result == MPI_COMM_NULL) return code;
   MPI_Comm node = *result;
   int rank = 0;
   int inter = 0;
@@ -128,9 +136,9 @@ void merge(Communicator& parent, int high, MPI_Comm* result) {
 }  // namespace
 
 MPIX_ENTRY(Comm_dup, 2, OnCommunicator<duplicate>)
-MPIX_ENTRY(Comm_dup_with_info, 3, OnCommunicator<duplicate_with_info>)
+MPIX_ENTRY(Comm_dup_with_info, 3, ReadsInfo<1, OnCommunicator<duplicate_with_info>>)
 MPIX_ENTRY(Comm_idup, 3, OnCommunicator<start_duplicate>)
-MPIX_ENTRY(Comm_idup_with_info, 4, OnCommunicator<start_duplicate_with_info>)
+MPIX_ENTRY(Comm_idup_with_info, 4, ReadsInfo<1, OnCommunicator<start_duplicate_with_info>>)
 MPIX_ENTRY(Comm_split, 4, OnCommunicator<split>)
 MPIX_ENTRY(Comm_split_type, 5, OnEither<split_type, split_type_on_base>)
 MPIX_ENTRY(Intercomm_merge, 3, OnCommunicator<merge>)

@@ -2,6 +2,7 @@
 #include "core/communicator/from_groups.hpp"
 
 #include "mpix/entry/communicators/group_arguments.hpp"
+#include "mpix/entry/infos.hpp"
 
 namespace mpix::entry {
 namespace {
@@ -29,8 +30,8 @@ const Group& group_of_endpoints(MPI_Group handle) {
 }
 
 // `own` has only ranks of the base.
-bool stands_for_process(const Call& call, MPI_Group own) {
-  return is_our_group(own) ? is_process(our_group(own).owner()) : caller_is_process(call);
+bool stands_for_process(MPI_Group own) {
+  return is_our_group(own) ? is_process(our_group(own).owner()) : caller_is_process();
 }
 
 void check_group_leader(int leader, const Group& group, const char* side) {
@@ -66,8 +67,9 @@ int from_group(Forward base, MPI_Group handle, const char* tag, MPI_Info info,
                MPI_Errhandler handler, MPI_Comm* result) {
   if (handle == MPI_GROUP_EMPTY) return base();
   const BaseGroup processes(handle);
-  if (!processes.objection && stands_for_process(base.call(), handle))
-    return MPIX_BASE(Comm_create_from_group)(processes.handle(), tag, info, handler, result);
+  if (!processes.objection && stands_for_process(handle))
+    return MPIX_BASE(Comm_create_from_group)(processes.handle(), tag, InfoSnapshot(info).handle(),
+                                             handler, result);
   return with_handler(handler, [&] {
     const Group& group = group_of_endpoints(handle);
     const Wishes wishes(tag, info, handler, result);
@@ -94,14 +96,15 @@ void join_endpoints(const Group& group, int leader, MPI_Group remote, int remote
                                    wishes.objection ? wishes.objection : unreachable));
 }
 
-int from_groups(Forward base, MPI_Group local_handle, int leader, MPI_Group remote_handle,
+int from_groups(Forward /*base*/, MPI_Group local_handle, int leader, MPI_Group remote_handle,
                 int remote_leader, const char* tag, MPI_Info info, MPI_Errhandler handler,
                 MPI_Comm* result) {
   const BaseGroup local(local_handle);
   const BaseGroup remote(remote_handle);
-  if (!local.objection && !remote.objection && stands_for_process(base.call(), local_handle)) {
+  if (!local.objection && !remote.objection && stands_for_process(local_handle)) {
     return MPIX_BASE(Intercomm_create_from_groups)(local.handle(), leader, remote.handle(),
-                                                   remote_leader, tag, info, handler, result);
+                                                   remote_leader, tag, InfoSnapshot(info).handle(),
+                                                   handler, result);
   }
   return with_handler(handler, [&] {
     if (local_handle == MPI_GROUP_EMPTY || remote_handle == MPI_GROUP_EMPTY) {

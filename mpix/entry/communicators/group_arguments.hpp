@@ -21,8 +21,8 @@ inline bool is_process(core::Identity identity) {
 }
 
 // Whether the calling thread stands for the base's own rank.
-inline bool caller_is_process(const Call& call) {
-  const Communicator* self = core::resolve(MPI_COMM_SELF, Use::local, call.return_address);
+inline bool caller_is_process() {
+  const Communicator* self = core::resolve(MPI_COMM_SELF, Use::local);
   return self == nullptr || is_process(self->identity());
 }
 

@@ -53,7 +53,7 @@ int rank(Forward base, MPI_Group handle, int* result) {
     return MPI_SUCCESS;
   }
   const int code = base();
-  if (code == MPI_SUCCESS && !caller_is_process(base.call())) *result = MPI_UNDEFINED;
+  if (code == MPI_SUCCESS && !caller_is_process()) *result = MPI_UNDEFINED;
   return code;
 }
 
@@ -95,7 +95,9 @@ int combine(Forward base, MPI_Group first, MPI_Group second, MPI_Group* result) 
   return MPI_SUCCESS;
 }
 
-std::vector<int> ranks_from(const Group& /*group*/, int count, const int* ranks) {
+std::vector<int> ranks_from(const Group& group, int count, const int* ranks) {
+  if (count > group.size())
+    core::fail(MPI_ERR_RANK, "{} ranks are named in a group of {}", count, group.size());
   const auto checked = checked_array(ranks, count, "ranks");
   return {checked.begin(), checked.end()};
 }

@@ -56,7 +56,7 @@ class EndpointBridge final : public core::Bridge {
 class BaseBridge final : public core::Bridge {
  public:
   BaseBridge(MPI_Comm peer, int leader, int tag) {
-    if (peer == MPI_COMM_NULL) core::fail(MPI_ERR_COMM, "peer_comm is MPI_COMM_NULL");
+    require_base_communicator(peer, "peer_comm");
     MPI_Comm alone = duplicate_self();
     const int code = MPIX_BASE(Intercomm_create)(alone, 0, peer, leader, tag, &link_);
     MPIX_BASE(Comm_free)(&alone);
@@ -104,7 +104,7 @@ void join(Communicator& local, int leader, MPI_Comm peer, int remote_leader, int
   std::unique_ptr<core::Bridge> bridge;
   const auto unreachable = core::objection_of([&] {
     if (local.rank() != leader) return;
-    if (Communicator* ours = core::resolve(peer, Use::communicate, nullptr)) {
+    if (Communicator* ours = core::resolve(peer, Use::communicate)) {
       bridge = std::make_unique<EndpointBridge>(*ours, remote_leader, tag, true);
     } else {
       bridge = std::make_unique<BaseBridge>(peer, remote_leader, tag);
@@ -115,11 +115,11 @@ void join(Communicator& local, int leader, MPI_Comm peer, int remote_leader, int
 
 // Only the leader knows the peer communicator. If that is ours, it tells the other side and its
 // own.
-core::Objection check_peer(const Call& call, MPI_Comm local, bool leads, int leader, MPI_Comm peer,
-                           int remote_leader, int tag) {
+core::Objection check_peer(MPI_Comm local, bool leads, int leader, MPI_Comm peer, int remote_leader,
+                           int tag) {
   auto objection = core::objection_of([&] {
-    Communicator* ours =
-        leads ? core::resolve(peer, Use::communicate, call.return_address) : nullptr;
+    Communicator* ours = leads ? core::resolve(peer, Use::communicate) : nullptr;
+    if (leads && ours == nullptr) require_base_communicator(peer, "peer_comm");
     if (ours != nullptr) const EndpointBridge refusal(*ours, remote_leader, tag, false);
   });
   int error_class = objection ? objection->error_class() : MPI_SUCCESS;
@@ -134,7 +134,8 @@ core::Objection check_peer(const Call& call, MPI_Comm local, bool leads, int lea
 
 int join_on_base(Forward base, MPI_Comm local, int leader, MPI_Comm peer, int remote_leader,
                  int tag, MPI_Comm* result) {
-  if (local == MPI_COMM_NULL || result == nullptr || !core::Runtime::running()) return base();
+  require_base_communicator(local, "local_comm");
+  if (result == nullptr || !core::Runtime::running()) return base();
   int inter = 0;
   int rank = 0;
   int size = 0;
@@ -144,8 +145,7 @@ int join_on_base(Forward base, MPI_Comm local, int leader, MPI_Comm peer, int re
   if (inter != 0 || leader < 0 || leader >= size) return base();
 
   *result = MPI_COMM_NULL;
-  const auto objection =
-      check_peer(base.call(), local, rank == leader, leader, peer, remote_leader, tag);
+  const auto objection = check_peer(local, rank == leader, leader, peer, remote_leader, tag);
   if (objection) raise_on_base(local, *objection);
   const int code = base();
   if (code != MPI_SUCCESS || !greet(*result, false)) return code;

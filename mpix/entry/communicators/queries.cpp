@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "core/datatype/base_handles.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
 #include "mpix/entry/infos.hpp"
 
@@ -36,7 +37,7 @@ std::vector<core::Group> groups_of(MPI_Comm handle, const Communicator* ours) {
     if (ours->inter()) groups.emplace_back(ours->membership().remote, ours->identity());
     return groups;
   }
-  if (handle == MPI_COMM_NULL) core::fail(MPI_ERR_COMM, "a communicator is MPI_COMM_NULL");
+  require_base_communicator(handle, "a communicator");
   int inter = 0;
   core::check_code(MPIX_BASE(Comm_test_inter)(handle, &inter));
   for (int side = 0; side <= inter; ++side) {
@@ -60,8 +61,8 @@ int compare_groups(const std::vector<core::Group>& one, const std::vector<core::
 }
 
 int compare(Forward base, MPI_Comm first, MPI_Comm second, int* result) {
-  Communicator* one = core::resolve(first, Use::local, base.call().return_address);
-  Communicator* other = core::resolve(second, Use::local, base.call().return_address);
+  Communicator* one = core::resolve(first, Use::local);
+  Communicator* other = core::resolve(second, Use::local);
   if (one == nullptr && other == nullptr) return base();
   return guarded(base.call(), one != nullptr ? one : other, [&] {
     int& answer = required(result, "result");
@@ -74,7 +75,8 @@ int compare(Forward base, MPI_Comm first, MPI_Comm second, int* result) {
 }
 
 void set_name(Communicator& communicator, const char* name) {
-  std::string kept(&required(name, "comm_name"), strnlen(name, MPI_MAX_OBJECT_NAME - 1));
+  required(name, "comm_name");
+  std::string kept(name, strnlen(name, MPI_MAX_OBJECT_NAME - 1));
   const Endpoint::Guard guard(communicator.endpoint().lock());
   communicator.labels.name = std::move(kept);
 }
@@ -148,8 +150,7 @@ void get_info(Communicator& communicator, MPI_Info* result) {
 
 // Also MPI_Comm_disconnect: what is pending completes whether or not the handle lives.
 int free(Forward base, MPI_Comm* handle) {
-  Communicator* communicator =
-      handle != nullptr ? core::resolve(*handle, Use::local, base.call().return_address) : nullptr;
+  Communicator* communicator = handle != nullptr ? core::resolve(*handle, Use::local) : nullptr;
   if (communicator == nullptr) return base();
   return guarded(base.call(), communicator, [&] {
     if (core::communicator_handles.find(*handle) == nullptr) {
@@ -165,6 +166,13 @@ int free(Forward base, MPI_Comm* handle) {
 }
 
 }  // namespace
+
+void require_base_communicator(MPI_Comm handle, const char* name) {
+  if (handle == MPI_COMM_NULL) core::fail(MPI_ERR_COMM, "{} is MPI_COMM_NULL", name);
+  if (!core::has_kind_of(handle, MPI_COMM_NULL))
+    core::fail(MPI_ERR_COMM, "{} is {:#x}, which is no communicator's handle", name,
+               static_cast<unsigned>(handle));
+}
 
 void require_intra(const Communicator& communicator) {
   if (communicator.inter()) core::fail(MPI_ERR_COMM, "an intercommunicator is not allowed here");
@@ -190,7 +198,7 @@ MPIX_ENTRY(Comm_remote_size, 2, OnCommunicator<remote_size, Use::local>)
 MPIX_ENTRY(Comm_compare, 3, Custom<compare>)
 MPIX_ENTRY(Comm_set_name, 2, OnCommunicator<set_name, Use::local>)
 MPIX_ENTRY(Comm_get_name, 3, OnCommunicator<get_name, Use::local>)
-MPIX_ENTRY(Comm_set_info, 2, OnCommunicator<set_info>)
+MPIX_ENTRY(Comm_set_info, 2, ReadsInfo<1, OnCommunicator<set_info>>)
 MPIX_ENTRY(Comm_get_info, 2, OnCommunicator<get_info, Use::local>)
 MPIX_ENTRY(Comm_free, 1, Custom<free>)
 MPIX_ENTRY(Comm_disconnect, 1, Custom<free>)

@@ -2,6 +2,7 @@
 #include <mpix/endpoints.h>
 
 #include "core/models/thread_communicator.hpp"
+#include "mpix/entry/communicators/arguments.hpp"
 #include "mpix/entry/parent.hpp"
 
 namespace mpix::entry {
@@ -28,8 +29,8 @@ void free(MPI_Comm* handle) {
 }
 
 void test(MPI_Comm handle, int* flag) {
-  if (handle == MPI_COMM_NULL) core::fail(MPI_ERR_COMM, "the communicator is MPI_COMM_NULL");
-  const Communicator* ours = core::resolve(handle, Use::size, nullptr);
+  const Communicator* ours = core::resolve(handle, Use::size);
+  if (ours == nullptr) require_base_communicator(handle, "the communicator");
   required(flag, "flag") = ours != nullptr && ours->of_threads ? 1 : 0;
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/communicator/topology.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
+#include "mpix/entry/infos.hpp"
 
 namespace mpix::entry {
 namespace {
@@ -79,7 +80,6 @@ void map_grid(Communicator& communicator, int dimensions, const int* extents, co
   required(rank, "newrank") = rank_among_first(communicator, grid.points());
 }
 
-// With no dimension left the base gives a communicator to rank 0 alone, and so do we.
 void slice_grid(Communicator& parent, const int* remains, MPI_Comm* result) {
   Grid slice;
   int color = MPI_UNDEFINED;
@@ -87,7 +87,7 @@ void slice_grid(Communicator& parent, const int* remains, MPI_Comm* result) {
     const Grid& grid = grid_of(parent);
     const auto checked = checked_array(remains, grid.dimensions(), "remain_dims");
     slice = grid.slice(checked);
-    if (slice.dimensions() > 0 || parent.rank() == 0) color = grid.slice_of(parent.rank(), checked);
+    color = grid.slice_of(parent.rank(), checked);
   });
   *result = with_grid(core::split(parent, color, 0, objection), slice);
 }
@@ -305,8 +305,8 @@ MPIX_ENTRY(Graph_get, 5, OnCommunicator<get_graph, Use::local>)
 MPIX_ENTRY(Graph_neighbors_count, 3, OnCommunicator<count_graph_neighbours, Use::local>)
 MPIX_ENTRY(Graph_neighbors, 4, OnCommunicator<graph_neighbours, Use::local>)
 
-MPIX_ENTRY(Dist_graph_create, 9, OnCommunicator<create_distributed>)
-MPIX_ENTRY(Dist_graph_create_adjacent, 10, OnCommunicator<create_adjacent>)
+MPIX_ENTRY(Dist_graph_create, 9, ReadsInfo<6, OnCommunicator<create_distributed>>)
+MPIX_ENTRY(Dist_graph_create_adjacent, 10, ReadsInfo<7, OnCommunicator<create_adjacent>>)
 MPIX_ENTRY(Dist_graph_neighbors_count, 4, OnCommunicator<count_distributed_neighbours, Use::local>)
 MPIX_ENTRY(Dist_graph_neighbors, 7, OnCommunicator<distributed_neighbours, Use::local>)
 

@@ -1,0 +1,30 @@
+// What the calls on the attributes of communicators and of datatypes have in common.
+#pragma once
+
+#include "core/communicator/attributes.hpp"
+#include "mpix/entry/entry.hpp"
+
+namespace mpix::entry {
+
+template <core::KeyvalKind kind>
+int create_keyval(Forward base, MPI_Comm_copy_attr_function* copy,
+                  MPI_Comm_delete_attr_function* erase, int* keyval, void* state) {
+  const int code = base();
+  if (code == MPI_SUCCESS) core::note_keyval(kind, *keyval, {copy, erase, state});
+  return code;
+}
+
+template <core::KeyvalKind kind>
+int free_keyval(Forward base, int* keyval) {
+  if (keyval == nullptr || !core::free_keyval(kind, *keyval)) return base();
+  *keyval = MPI_KEYVAL_INVALID;
+  return MPI_SUCCESS;
+}
+
+inline void give_attribute(std::optional<void*> found, void* value, int* flag) {
+  void*& result = required(static_cast<void**>(value), "attribute_val");
+  required(flag, "flag") = found ? 1 : 0;
+  if (found) result = *found;
+}
+
+}  // namespace mpix::entry
