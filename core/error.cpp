@@ -26,6 +26,9 @@ Strings& strings() {
   return *instance;
 }
 
+// Copies share its text.
+const Error* const no_memory = new Error(MPI_ERR_NO_MEM, "out of memory");
+
 bool is_ours(int code) { return code > 0 && code < MPI_ERR_LASTCODE && (code & marker) == marker; }
 
 }  // namespace
@@ -38,13 +41,15 @@ int Error::code_for(std::string_view call) const {
   return index << index_shift | marker | error_class();
 }
 
+Error out_of_memory() noexcept { return *no_memory; }
+
 Error current_error() {
   try {
     throw;
   } catch (const Error& error) {
     return error;
   } catch (const std::bad_alloc&) {
-    return {MPI_ERR_NO_MEM, "out of memory"};
+    return out_of_memory();
   } catch (const std::exception& error) {
     return {MPI_ERR_OTHER, error.what()};
   } catch (...) {

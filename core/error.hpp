@@ -37,6 +37,9 @@ template <class... Arguments>
   throw Error(error_class, text<Arguments...>(cause, arguments...));
 }
 
+// MPI_ERR_NO_MEM. It allocates nothing.
+Error out_of_memory() noexcept;
+
 // In a catch block: whatever was thrown, as an Error.
 Error current_error();
 

@@ -23,6 +23,18 @@ void Doorbell::ring_slowly() {
   }
 }
 
+void Doorbell::signal(std::uint64_t bit) {
+  full_fence();
+  // A bit that nobody takes stays set, and then costs its producers no write.
+  if ((signals() & bit) == 0) signals_.fetch_or(bit);
+}
+
+std::uint64_t Doorbell::take_signals(std::uint64_t bits) {
+  const std::uint64_t taken = (signals() & bits) != 0 ? signals_.fetch_and(~bits) & bits : 0;
+  full_fence();
+  return taken;
+}
+
 Doorbell::Ticket Doorbell::arm() {
   const std::uint32_t word = word_.fetch_or(armed_flag) | armed_flag;
   fence_for_all(producers_);

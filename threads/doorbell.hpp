@@ -30,6 +30,13 @@ class Doorbell {
   // Returns at once if the bell rang since arm(). May return early.
   void sleep(Ticket ticket, std::chrono::nanoseconds limit);
 
+  // Tells what a ring is about, for an owner that has stopped polling for it. The owner takes the
+  // bit and then looks for the work; a producer publishes the work and then sets the bit.
+  void signal(std::uint64_t bit);
+  std::uint64_t signals() const { return signals_.load(std::memory_order_relaxed); }
+  // Clears those bits, and returns the ones that were set.
+  std::uint64_t take_signals(std::uint64_t bits);
+
   bool armed() const { return (word_.load(std::memory_order_relaxed) & armed_flag) != 0; }
 
  private:
@@ -42,6 +49,7 @@ class Doorbell {
 
   std::atomic<std::uint32_t> word_;  // the flags, and a count of rings
   Reach producers_;
+  std::atomic<std::uint64_t> signals_{0};
 };
 
 }  // namespace mpix::threads

@@ -3,6 +3,7 @@
 
 #include "core/collectives/algorithms.hpp"
 #include "core/diagnosis/collective_check.hpp"
+#include "core/models/caller.hpp"
 #include "core/process/sharing.hpp"
 
 namespace mpix::core {
@@ -120,7 +121,8 @@ void CollectiveState::sit_down(std::optional<Seat>& seat, std::uint32_t lane) {
       teams_, place,
       share_in_process<Lane>(
           communicator_.context(), members, [&] { return std::make_shared<Lane>(members); },
-          key(roster[teams_->rank({place.team, 0})], lane)));
+          key(roster[teams_->rank({place.team, 0})], lane)),
+      lane != 0);
 }
 
 namespace {
@@ -198,6 +200,10 @@ class HeldOperation {
   Operation operation_;
 };
 
+bool calls_user_op(const Operation& operation) {
+  return operation.reduction && operation.reduction->user_defined();
+}
+
 // Runs the algorithm, and ends with its error or the one that it noted on the way.
 Task carry_out(const Turns& turns, const Operation& operation) {
   turns.local.seat->forget_noted();
@@ -208,7 +214,8 @@ Task carry_out(const Turns& turns, const Operation& operation) {
 Task carry_out_in_turn(Turns turns, HeldOperation operation, CollectiveState::Queue& queue,
                        std::uint64_t ticket, std::unique_ptr<CollectiveCheck> check) {
   const auto called = [&] { return queue.served.load(std::memory_order_acquire) == ticket; };
-  co_await until(called);
+  if (calls_user_op(*operation)) (co_await this_strand())->use(std::make_unique<Caller>());
+  co_await until(called, WakeSource::event(&queue, ticket));
   std::exception_ptr error;
   try {
     if (check) co_await check->agree();
@@ -216,8 +223,12 @@ Task carry_out_in_turn(Turns turns, HeldOperation operation, CollectiveState::Qu
   } catch (...) {
     error = std::current_exception();
   }
-  queue.served.store(ticket + 1, std::memory_order_release);
-  turns.local.communicator->endpoint().doorbell().ring();
+  {
+    Endpoint& endpoint = turns.local.communicator->endpoint();
+    const Endpoint::Guard guard(endpoint.lock());
+    queue.served.store(ticket + 1, std::memory_order_release);
+    endpoint.scheduler().wake(WakeSource::event(&queue, ticket + 1));
+  }
   if (error) std::rethrow_exception(error);
 }
 
@@ -253,6 +264,7 @@ class PersistentCollective final : public Persistent {
   static Task round(std::shared_ptr<Plan> plan) {
     // After a refusal, the other ranks may have no such plan to start again.
     if (plan->refusal) std::rethrow_exception(plan->refusal);
+    if (calls_user_op(*plan->operation)) (co_await this_strand())->use(std::make_unique<Caller>());
     try {
       if (plan->check) co_await plan->check->agree();
     } catch (...) {

@@ -3,15 +3,23 @@
 
 namespace mpix::core::collectives {
 
-Seat::Seat(std::shared_ptr<const Teams> teams, Place place, std::shared_ptr<Lane> lane)
+Seat::Seat(std::shared_ptr<const Teams> teams, Place place, std::shared_ptr<Lane> lane,
+           bool signals)
     : rings_(lane->data()),
       place_(place),
       size_(teams->size(place.team)),
       teams_(std::move(teams)),
       lane_(std::move(lane)) {
+  constexpr std::uint64_t golden = 0x9e3779b97f4a7c15;
+  if (signals)
+    signal_ = std::uint64_t{1} << (reinterpret_cast<std::uintptr_t>(rings_) * golden >> 58);
   for (int other = 0; other < size_; ++other) {
     if (other != member()) doorbells_.push_back(teams_->doorbells(team())[other].get());
   }
+}
+
+void Seat::signal_others() {
+  for (threads::Doorbell* doorbell : doorbells_) doorbell->signal(signal_);
 }
 
 bool Seat::look_for_room() {

@@ -54,7 +54,9 @@ enum class Purpose : std::uint8_t { barrier, broadcast, gather, allgather, share
 // One member's place on a lane. It serves one collective at a time.
 class Seat {
  public:
-  Seat(std::shared_ptr<const Teams> teams, Place place, std::shared_ptr<Lane> lane);
+  // With `signals`, the members tell each other of every post, so that their tasks can be parked.
+  Seat(std::shared_ptr<const Teams> teams, Place place, std::shared_ptr<Lane> lane,
+       bool signals = false);
 
   const Teams& teams() const { return *teams_; }
   Place place() const { return place_; }
@@ -66,7 +68,7 @@ class Seat {
   // A cell is free once every member has arrived at a later meeting than the one that it served.
   bool has_room() { return meeting_ + 1 < attended_ + CellRing::depth || look_for_room(); }
   auto room() {
-    return until([this] { return has_room(); });
+    return until([this] { return has_room(); }, WakeSource::signal(signal_));
   }
 
   // Begins the next meeting, when there is room. The cell is the caller's to fill until post().
@@ -80,6 +82,8 @@ class Seat {
     // Release: the cell's contents, and all that this member did to the others' buffers.
     cell_of(member(), meeting_)
         .stamp.store(stamp_ | static_cast<std::uint64_t>(phase), std::memory_order_release);
+    if (signal_ != 0) [[unlikely]]
+      signal_others();
     for (threads::Doorbell* doorbell : doorbells_) doorbell->ring();
   }
 
@@ -105,7 +109,9 @@ class Seat {
       return true;
     }
     bool await_ready() { return (*this)(); }
-    void await_suspend(Task::Handle task) { task.promise().strand->wait_for(*this); }
+    void await_suspend(Task::Handle task) {
+      task.promise().strand->wait_for(*this, WakeSource::signal(seat.signal_));
+    }
     // Throws if one of them is in another collective.
     void await_resume() const {
       if (seat.stranger_ >= 0) [[unlikely]]
@@ -158,6 +164,7 @@ class Seat {
   }
 
   bool look_for_room();
+  void signal_others();
   [[noreturn]] void refuse_stranger();
 
   CellRing* rings_;
@@ -167,6 +174,7 @@ class Seat {
   std::uint64_t meeting_ = 0;
   std::uint64_t attended_ = 0;  // every member is known to have arrived at this meeting
   std::uint64_t stamp_ = 0;
+  std::uint64_t signal_ = 0;                   // one bit, the same for all members
   std::vector<threads::Doorbell*> doorbells_;  // the others'
   std::optional<Error> noted_;
   std::shared_ptr<const Teams> teams_;

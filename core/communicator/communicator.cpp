@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/diagnosis/absentees.hpp"
+#include "core/diagnosis/checking.hpp"
 #include "core/process/runtime.hpp"
 
 namespace mpix::core {
@@ -32,6 +33,8 @@ Communicator::Communicator(Endpoint& endpoint, Membership membership, ErrorHandl
 
 Communicator::~Communicator() {
   note_last_count(*this);
+  // MPIX_CHECK lists such messages. A context that was worked out from a group may come again.
+  if (!checking && !is_derived(context())) endpoint_.discard_messages(context());
   if (local_part_ != nullptr) endpoint_.release(*local_part_);
 }
 

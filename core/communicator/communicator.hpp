@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "core/communicator/attributes.hpp"
 #include "core/communicator/error_handler.hpp"
@@ -11,6 +12,7 @@
 namespace mpix::core {
 
 class CollectiveState;
+class PartitionedMatcher;
 struct Topology;
 
 // Kinds of traffic on one communicator that must never match each other.
@@ -120,6 +122,8 @@ class Communicator final : public Tenant {
   bool of_threads = false;  // a thread communicator, or a duplicate of one
   Labels labels;            // under the lock
   Attributes attributes;
+  // Under the lock: partitioned receives that have no send yet, by source and tag.
+  std::map<std::pair<int, int>, std::shared_ptr<PartitionedMatcher>> partitioned;
 };
 
 [[gnu::visibility("hidden")]] extern HandleTable<Communicator, MPI_COMM_NULL> communicator_handles;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/diagnosis/collective_check.hpp"
+#include "core/models/caller.hpp"
 #include "core/process/runtime.hpp"
 #include "core/process/sharing.hpp"
 
@@ -43,6 +44,7 @@ class Hold {
 Task finish_duplicate(Circle circle, Communicator& duplicate, Verdict verdict, Objection own,
                       std::unique_ptr<CollectiveCheck> check) {
   const Hold hold(duplicate);
+  const Caller caller;
   try {
     if (check) co_await check->agree();
     co_await circle.agree(verdict);
@@ -53,7 +55,7 @@ Task finish_duplicate(Circle circle, Communicator& duplicate, Verdict verdict, O
   duplicate.settle(verdict.context);
   if (verdict.error_class != MPI_SUCCESS &&
       communicator_handles.find(duplicate.handle()) == &duplicate) {
-    duplicate.attributes.discard(duplicate.handle());
+    caller.run([&] { duplicate.attributes.discard(duplicate.handle()); });
     duplicate.release();
   }
   verdict.enforce(own);

@@ -10,13 +10,12 @@
 namespace mpix::core {
 namespace {
 
-// No process makes a context with bit 62.
 Context context_for(const Roster& members, std::string_view tag) {
   std::string name(tag);
   for (const Member& member : members)
     name += text(" {}", static_cast<std::uint64_t>(member.contact->address));
   const std::uint64_t hash = std::hash<std::string>{}(name) >> 2;
-  return Context{std::uint64_t{1} << 62 | hash / context_stride * context_stride};
+  return Context{derived_context_bit | hash / context_stride * context_stride};
 }
 
 // A communicator that lasts for one call.

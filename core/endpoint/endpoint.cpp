@@ -26,7 +26,7 @@ Endpoint::~Endpoint() {
   record_statistics(*this);
   if (checking) note_leftovers(*this);
   tenants_.push_back(nullptr);  // so that it does not retire now
-  tasks_.clear();
+  scheduler_.abandon_all();
   for (Request* request : requests_.in_use()) {
     if (request->extras) request->extras->persistent.reset();
   }
@@ -57,14 +57,18 @@ void Endpoint::set_chore(std::uint32_t chore, bool wanted) {
 }
 
 bool Endpoint::poll_ports(bool sweep) {
+  if (sweep) throttles_.store(false, std::memory_order_relaxed);
   bool worked = local_.poll(*this, *this);
   for (RemotePort& remote : queues_.remote) {
     const std::uint32_t chore = chore_of(remote.path);
-    if ((sweep || (chores_.load(std::memory_order_relaxed) & chore) != 0) &&
-        remote.port->poll(*this)) {
-      set_chore(chore, true);
+    if (!sweep && (chores_.load(std::memory_order_relaxed) & chore) == 0) continue;
+    try {
+      if (!remote.port->poll(*this)) continue;
       worked = true;
+    } catch (const std::bad_alloc&) {
+      // The port has lost nothing, and the next poll tries again.
     }
+    set_chore(chore, true);
   }
   if ((chores_.load(std::memory_order_relaxed) & chore_cancels) != 0) [[unlikely]]
     set_chore(chore_cancels, rendezvous_.settle_cancels());
@@ -80,7 +84,7 @@ bool Endpoint::progress_fully(bool sweep) {
     const Guard guard(lock_);
     worked = poll_ports(sweep);
   }
-  return run_tasks() || worked;
+  return scheduler_.run() || worked;
 }
 
 void Endpoint::rest() {
@@ -90,8 +94,9 @@ void Endpoint::rest() {
 }
 
 bool Endpoint::has_work() const {
-  constexpr std::uint32_t own_chores = chore_sending | chore_tasks | chore_cancels;
-  if ((chores_.load(std::memory_order_relaxed) & own_chores) != 0) return true;
+  constexpr std::uint32_t own_chores = chore_sending | chore_cancels;
+  if ((chores_.load(std::memory_order_relaxed) & own_chores) != 0 || scheduler_.has_work())
+    return true;
   for (const RemotePort& remote : queues_.remote) {
     if (remote.port->needs_poll()) return true;
   }
@@ -107,7 +112,7 @@ bool Endpoint::visit() {
     worked = poll_ports(true);
   }
   guard.unlock();
-  return run_tasks() || worked;
+  return scheduler_.run() || worked;
 }
 
 bool Endpoint::drain() {
@@ -117,53 +122,6 @@ bool Endpoint::drain() {
   bool drained = sending_.empty();
   for (RemotePort& remote : queues_.remote) drained = drained && remote.port->drain();
   return drained;
-}
-
-void Endpoint::launch(Request& request, Task task) {
-  std::list<RunningTask> running;
-  running.emplace_back(request, std::move(task));
-  advance(std::move(running), 1);
-}
-
-// Tasks call users' ops, so they are taken out and advanced without the lock.
-bool Endpoint::run_tasks() {
-  if ((chores_.load(std::memory_order_relaxed) & chore_tasks) == 0) return false;
-  std::list<RunningTask> running;
-  {
-    const Guard guard(lock_);
-    // Another thread has some, and may have passed one that has become ready since.
-    if (tasks_.size() < task_count_) tasks_missed_ = true;
-    running.swap(tasks_);
-  }
-  return !running.empty() && advance(std::move(running), 0);
-}
-
-bool Endpoint::advance(std::list<RunningTask> running, std::size_t added) {
-  bool worked = false;
-  std::vector<std::pair<Request*, std::optional<Error>>> finished;
-  running.remove_if([&](RunningTask& task) {
-    const auto progress = task.strand.advance();
-    worked |= progress != Strand::Progress::none;
-    if (progress != Strand::Progress::finished) return false;
-    auto& error = finished.emplace_back(&task.request, std::nullopt).second;
-    try {
-      task.strand.rethrow();
-    } catch (...) {
-      error = current_error();
-    }
-    return true;
-  });
-
-  const Guard guard(lock_);
-  tasks_.splice(tasks_.end(), running);
-  for (auto& [request, error] : finished) {
-    if (error) request->extend().error = error;
-    complete(*request);
-  }
-  task_count_ += added - finished.size();
-  set_chore(chore_tasks, task_count_ > 0);
-  if (std::exchange(tasks_missed_, false) || worked) doorbell().ring();
-  return worked;
 }
 
 }  // namespace mpix::core

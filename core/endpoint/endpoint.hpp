@@ -5,9 +5,11 @@
 #include <list>
 #include <mutex>
 
+#include "core/endpoint/flow_control.hpp"
+#include "core/endpoint/freed_contexts.hpp"
 #include "core/endpoint/queues.hpp"
 #include "core/endpoint/rendezvous.hpp"
-#include "core/endpoint/task.hpp"
+#include "core/endpoint/scheduler.hpp"
 #include "threads/biased_lock.hpp"
 
 namespace mpix::core {
@@ -77,8 +79,11 @@ class alignas(4096) Endpoint final : public net::Receiver {
   }
   // With `sweep`, also polls the ports that the endpoint has had no use for so far.
   bool progress_fully(bool sweep);
-  // Starts the task. The request completes when it has finished.
-  void launch(Request& request, Task task);
+  Scheduler& scheduler() { return scheduler_; }
+  // For a thread that waits and has found nothing: lets in packets that flow control holds back.
+  // Says whether any came.
+  bool relent(const Need& need);
+  bool throttles() const { return throttles_.load(std::memory_order_relaxed); }
   // Readies the ports for a time without polls.
   void rest();
   // Drops what it keeps for closed peers that no tenant names. Only constructors that bring in
@@ -98,6 +103,7 @@ class alignas(4096) Endpoint final : public net::Receiver {
     return (chores_.load(std::memory_order_relaxed) & chore_of(net::Path::mpi)) != 0;
   }
   std::atomic<int> sleepers{0};
+  std::atomic<int> waiters{0};  // threads that have been waiting for more than a moment
 
   // ---- Called under the lock ----
 
@@ -132,7 +138,18 @@ class alignas(4096) Endpoint final : public net::Receiver {
     if (region.layout != nullptr) [[unlikely]]
       region.layout->retain();
   }
+  // Gives the request the error that make() returns, or MPI_ERR_NO_MEM if that throws.
+  template <class Make>
+  void set_error(Request& request, Make make) {
+    try {
+      request.extend().error = make();
+    } catch (const std::bad_alloc&) {
+      set_error_without_memory(request);
+    }
+  }
   void complete(Request& request) {
+    if (request.wakes_task) [[unlikely]]
+      scheduler_.wake(WakeSource::completion(request));
     if (request.region.layout != nullptr) [[unlikely]]
       std::exchange(request.region.layout, nullptr)->release();
     if (request.detached) [[unlikely]]
@@ -168,25 +185,29 @@ class alignas(4096) Endpoint final : public net::Receiver {
   // These take a pending request with its key and region.
   void send_later(Request& send, Peer& peer, bool synchronous);
   [[gnu::always_inline]] void post(Request& receive) {
-    if (Arrival* arrival = unexpected_.find(receive.key)) {
-      unexpected_.remove(*arrival);
-      return take(receive, *arrival);
-    }
+    if (!unexpected_.empty() && take_unexpected(receive)) return;
     posted_.add(receive);
     if (!lost_.empty()) [[unlikely]]
       fail_if_lost(receive);
   }
   // A shorter way for a receive without wildcards, in a spare request.
   bool can_post_plainly() const {
-    return has_spare_request() && unexpected_.oldest() == nullptr && lost_.empty();
+    return has_spare_request() && unexpected_.empty() && lost_.empty();
   }
   [[gnu::always_inline]] void post_plainly(Request& receive) { posted_.add(receive); }
-  // For an arrival that has been removed from the unexpected ones.
+  // The oldest unexpected message that a receive with this key would match. Without one, throws
+  // if it could be waiting for a peer that is lost, or for a message that there is no memory for.
+  Arrival* probe(const Tenant& tenant, Key key);
+  // Takes it out of the unexpected queue, for take().
+  void claim(Arrival& arrival) {
+    unexpected_.remove(arrival);
+    flow_.note_taken(arrival, unexpected_.bytes());
+  }
   void take(Request& receive, Arrival& arrival);
   void cancel(Request& request);
   UnexpectedMessages& unexpected() { return unexpected_; }
-  // Throws if a probe with this source could be waiting for a peer that is lost.
-  void check_not_lost(const Tenant& tenant, int source) const;
+  // Drops the eager messages in a freed communicator's contexts, also those still to come.
+  void discard_messages(Context first) noexcept;
 
   // For reports.
   const Queues& queues() const { return queues_; }
@@ -206,7 +227,7 @@ class alignas(4096) Endpoint final : public net::Receiver {
     auto* receive = static_cast<Request*>(posted_.take_if(key, [&](const Posted& posted) {
       const auto& request = static_cast<const Request&>(posted);
       return request.region.bytes >= payload.size() && request.region.layout == nullptr &&
-             !request.detached;
+             !request.detached && !request.wakes_task;
     }));
     if (receive == nullptr) [[unlikely]]
       return false;
@@ -222,6 +243,7 @@ class alignas(4096) Endpoint final : public net::Receiver {
 
  private:
   friend class Rendezvous;
+  friend class Scheduler;
 
   // Reasons why a poll must do more than read the local rings: these, and each remote path in use.
   static constexpr std::uint32_t chore_sending = 1;
@@ -230,15 +252,8 @@ class alignas(4096) Endpoint final : public net::Receiver {
   static constexpr std::uint32_t chore_of(net::Path path) { return 8U << static_cast<int>(path); }
   static constexpr std::uint32_t polls_between_sweeps = 2048;
 
-  struct RunningTask {
-    RunningTask(Request& request, Task task) : request(request), strand(std::move(task)) {}
-    Request& request;
-    Strand strand;
-  };
-
   // Notes the sender and size in the status, and returns how many bytes fit.
-  [[gnu::always_inline]] static std::size_t note_match(Request& receive, Key key,
-                                                       std::size_t bytes) {
+  [[gnu::always_inline]] std::size_t note_match(Request& receive, Key key, std::size_t bytes) {
     receive.outcome.source = key.source();
     receive.outcome.tag = key.tag();
     if (bytes > receive.region.bytes) [[unlikely]]
@@ -256,10 +271,16 @@ class alignas(4096) Endpoint final : public net::Receiver {
     doorbell().ring();
   }
 
-  static std::size_t truncate(Request& receive, std::size_t sent);
+  std::size_t truncate(Request& receive, std::size_t sent);
   void accept(Request& receive, Key key, net::Address from, Packet kind,
               std::span<const std::byte> payload);
-  void dispatch(net::Address from, const net::Envelope& envelope,
+  bool take_unexpected(Request& receive);
+  bool keep_unexpected(Key key, net::Address from, Packet kind, std::span<const std::byte> payload);
+  void set_error_without_memory(Request& request);
+  Request* receive_awaiting(net::Address sender, const Need& need);
+  bool awaits(net::Address sender, const Need& need);
+  void fail_for_lack_of_memory(net::Address sender);
+  bool dispatch(net::Address from, const net::Envelope& envelope,
                 std::span<const std::byte> payload);
   void withdraw_announcement(net::Address from, Key key, std::span<const std::byte> payload);
   // A request's communicator, or a transfer, must hold its card.
@@ -275,8 +296,6 @@ class alignas(4096) Endpoint final : public net::Receiver {
   void evict(Tenant& tenant);
   void set_chore(std::uint32_t chore, bool wanted);
   bool poll_ports(bool sweep);
-  bool run_tasks();
-  bool advance(std::list<RunningTask> running, std::size_t added);
 
   threads::BiasedLock lock_;
   std::atomic<std::uint32_t> polls_{0};   // lets others see that nobody drives the endpoint
@@ -290,9 +309,14 @@ class alignas(4096) Endpoint final : public net::Receiver {
   Rendezvous rendezvous_{*this};
   UnexpectedMessages unexpected_;
   std::unordered_map<net::Address, Peer> peers_;
-  std::list<RunningTask> tasks_;  // those that no thread is advancing
-  std::size_t task_count_ = 0;
-  bool tasks_missed_ = false;
+  Scheduler scheduler_{*this};
+  FlowControl flow_;
+  std::atomic<bool> throttles_{false};  // the last poll declined a packet; written under the lock
+  bool probed_in_vain_ = false;         // since the last relent()
+  std::optional<net::Address> exhausted_by_;
+  FreedContexts freed_contexts_;
+  // Stands in when there is no memory for a request's own error.
+  std::unique_ptr<RequestExtras> spare_extras_;
   std::list<Tenant*> tenants_;
   std::atomic<bool> retired_{false};
   int home_;

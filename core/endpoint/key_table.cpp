@@ -6,28 +6,23 @@
 namespace mpix::core {
 
 bool KeyTable::remove(Filed& item) {
+  if (item.previous == nullptr) return false;
   const Place place = find(item.key);
-  Filed* head = *place;
-  if (head == &item) {
+  if (*place == &item) {
     pop(place);
     return true;
   }
-  for (Filed* before = head; before != nullptr; before = before->next) {
-    if (before->next != &item) continue;
-    before->next = item.next;
-    if (head->last == &item) head->last = before;
-    return true;
-  }
-  return false;
+  item.previous->next = item.next;
+  (item.next != nullptr ? item.next : *place)->previous = std::exchange(item.previous, nullptr);
+  return true;
 }
 
 std::vector<Filed*> KeyTable::items() const {
   std::vector<Filed*> all;
-  for (Filed* head : buckets_) {
-    for (; head != nullptr; head = head->next_queue) {
-      for (Filed* item = head; item != nullptr; item = item->next) all.push_back(item);
-    }
-  }
+  find_if([&](Filed& item) {
+    all.push_back(&item);
+    return false;
+  });
   return all;
 }
 

@@ -29,12 +29,12 @@ struct Key {
   std::uint64_t source_and_tag = 0;
 };
 
-// The base of whatever a table holds. The last two links count only at the head of a queue.
+// The base of whatever a table holds.
 struct Filed {
   Key key;
   Filed* next = nullptr;
-  Filed* last = nullptr;
-  Filed* next_queue = nullptr;
+  Filed* previous = nullptr;    // the head's is the queue's last item; null outside a table
+  Filed* next_queue = nullptr;  // counts only at the head of a queue
 };
 
 // A bucket chains the heads of its queues, so a long queue never delays another key.
@@ -62,10 +62,11 @@ class KeyTable {
     item.next = nullptr;
     const Place place = find(item.key);
     if (Filed* head = *place) {
-      head->last = head->last->next = &item;
+      item.previous = head->previous;
+      head->previous = item.previous->next = &item;
       return;
     }
-    item.last = &item;
+    item.previous = &item;
     item.next_queue = nullptr;
     *place = &item;
     ++queues_;
@@ -74,19 +75,32 @@ class KeyTable {
   Filed& pop(Place place) {
     Filed& head = **place;
     if (Filed* second = head.next) {
-      second->last = head.last;
+      second->previous = head.previous;
       second->next_queue = head.next_queue;
       *place = second;
     } else {
       *place = head.next_queue;
       --queues_;
     }
+    head.previous = nullptr;
     return head;
   }
 
   // Takes the item out from anywhere in its queue. False if it is not there.
   bool remove(Filed& item);
 
+  template <class Wanted>
+  Filed* find_if(Wanted wanted) const {
+    if (empty()) return nullptr;
+    for (Filed* head : buckets_) {
+      for (; head != nullptr; head = head->next_queue) {
+        for (Filed* item = head; item != nullptr; item = item->next) {
+          if (wanted(*item)) return item;
+        }
+      }
+    }
+    return nullptr;
+  }
   std::vector<Filed*> items() const;
 
  private:

@@ -1,14 +1,19 @@
-// MPI's matching rules: receives that wait for a message, and messages that wait for a receive.
+// The posted receive queue, and MPI's rule for which receive a message matches.
 #pragma once
 
-#include <array>
-#include <span>
+#include <mpi.h>
+
 #include <utility>
 
 #include "core/endpoint/key_table.hpp"
-#include "net/card.hpp"
 
 namespace mpix::core {
+
+inline bool matches(Key receive, Key message) {
+  return receive.context == message.context &&
+         (receive.source() == MPI_ANY_SOURCE || receive.source() == message.source()) &&
+         (receive.tag() == MPI_ANY_TAG || receive.tag() == message.tag());
+}
 
 struct Posted : Filed {
   std::uint64_t order = 0;
@@ -50,6 +55,14 @@ class PostedReceives {
 
   bool remove(Posted& receive);
   std::vector<Filed*> all();
+  // In no particular order.
+  template <class Wanted>
+  Filed* find_if(Wanted wanted) const {
+    for (Filed* receive = line_; receive != nullptr; receive = receive->next) {
+      if (wanted(*receive)) return receive;
+    }
+    return table_.find_if(wanted);
+  }
 
  private:
   Posted& leave_line(Filed*& link) {
@@ -66,53 +79,6 @@ class PostedReceives {
   KeyTable table_;
   std::uint64_t filed_ = 0;
   std::size_t wildcards_ = 0;  // in the table
-};
-
-// A packet that came before its receive. Its payload follows it in memory.
-struct Arrival : Filed {
-  std::span<const std::byte> payload() const {
-    return {reinterpret_cast<const std::byte*>(this + 1), bytes};
-  }
-
-  Arrival* older = nullptr;
-  Arrival* newer = nullptr;
-  net::Address from{};
-  std::uint32_t bytes = 0;
-  std::uint8_t kind = 0;
-};
-
-class UnexpectedMessages {
- public:
-  UnexpectedMessages() = default;
-  ~UnexpectedMessages();
-  UnexpectedMessages(const UnexpectedMessages&) = delete;
-  UnexpectedMessages& operator=(const UnexpectedMessages&) = delete;
-
-  void add(Key key, net::Address from, std::uint8_t kind, std::span<const std::byte> payload);
-
-  // The oldest that the receive matches. Only a wildcard makes it search.
-  Arrival* find(Key receive) { return table_.empty() ? nullptr : search(receive); }
-  void remove(Arrival& arrival);
-  // Takes back the memory of one that was removed.
-  void recycle(Arrival& arrival);
-
-  const Arrival* oldest() const { return oldest_; }
-  std::size_t deepest() const { return deepest_; }
-
- private:
-  struct Spares {
-    Filed* first = nullptr;
-    std::size_t bytes = 0;
-  };
-
-  Arrival* search(Key receive);
-
-  KeyTable table_;
-  Arrival* oldest_ = nullptr;
-  Arrival* newest_ = nullptr;
-  std::size_t depth_ = 0;
-  std::size_t deepest_ = 0;
-  std::array<Spares, 32> spares_;  // by the logarithm of the room for a payload
 };
 
 }  // namespace mpix::core

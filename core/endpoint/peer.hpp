@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "core/endpoint/line.hpp"
 #include "core/endpoint/request.hpp"
 #include "net/local/local_port.hpp"
 
@@ -20,28 +21,6 @@ enum class Packet : std::uint8_t {
   done,           // to the sender: its buffer is no longer needed
   cancel,         // to the receiver; the envelope is the key, and the payload a Withdrawal
   cancelled,      // to the sender: no receive had matched
-};
-
-// A first-in, first-out list through its items' own `next` links.
-template <class Item>
-class Line {
- public:
-  bool empty() const { return first_ == nullptr; }
-  Item& front() const { return *first_; }
-  void push(Item& item) {
-    item.next = nullptr;
-    if (first_ == nullptr) {
-      first_ = &item;
-    } else {
-      last_->next = &item;
-    }
-    last_ = &item;
-  }
-  void pop() { first_ = static_cast<Item*>(first_->next); }
-
- private:
-  Item* first_ = nullptr;
-  Item* last_ = nullptr;
 };
 
 struct Transfer;

@@ -16,6 +16,7 @@ using State = Transfer::State;
 constexpr std::size_t least_chunk = 8 * 1024;
 constexpr std::size_t most_chunk = 256 * 1024;
 constexpr int steps_per_poll = 16;
+constexpr int cancels_per_poll = 16;
 
 template <class Value>
 bool send_value(Peer& peer, const net::Envelope& envelope, const Value& value) {
@@ -59,11 +60,12 @@ void Rendezvous::enter(Transfer& transfer, State state) {
 }
 
 void Rendezvous::prepare(Request& send, Peer& peer) {
+  RequestExtras& extras = send.extend();
   Transfer& transfer = add(State::announced);
   transfer.request = &send;
   transfer.peer = &peer;
   transfer.from = peer.contact->address;
-  send.extend().transfer = transfer.number;
+  extras.transfer = transfer.number;
   if (peer.path == net::Path::thread && !is_sparse(send.region)) {
     transfer.copy.from = send.region;
     transfer.window = {reinterpret_cast<std::uintptr_t>(&transfer.copy)};
@@ -82,28 +84,34 @@ bool Rendezvous::announce(Request& send, Peer& peer) {
 void Rendezvous::cancel(Request& send) {
   Transfer& transfer = transfers_.at(send.extras->transfer);
   if (transfer.state != State::announced) return;
-  enter(transfer, State::cancelling);
   open_cancels_.push_back(transfer.number);
+  enter(transfer, State::cancelling);
 }
 
 bool Rendezvous::settle_cancels() {
-  std::erase_if(open_cancels_, [&](std::uint64_t number) {
-    const auto found = transfers_.find(number);
-    if (found == transfers_.end()) return true;
+  // Those that stay open go to the back, so a poll looks at a few of them at most.
+  for (int still_open = 0; still_open < cancels_per_poll && !open_cancels_.empty();) {
+    const auto found = transfers_.find(open_cancels_.front());
+    if (found == transfers_.end()) {
+      open_cancels_.pop_front();
+      continue;
+    }
     Transfer& transfer = found->second;
     // A receiver that had matched the message would have said so before it closed.
     if (transfer.state == State::announced && transfer.peer->link->peer_gone()) {
       transfer.request->outcome.cancelled = true;
       enter(transfer, State::sent);
     }
-    return false;
-  });
+    open_cancels_.splice(open_cancels_.end(), open_cancels_, open_cancels_.begin());
+    ++still_open;
+  }
   return !open_cancels_.empty();
 }
 
 void Rendezvous::accept(Request& receive, net::Address from, Packet kind,
                         const Announcement& announcement) {
-  Transfer& transfer = add(State::matched);
+  make_room();
+  Transfer& transfer = *std::exchange(spare_, nullptr);
   transfer.request = &receive;
   transfer.from = from;
   transfer.counterpart = announcement.transfer;
@@ -113,19 +121,29 @@ void Rendezvous::accept(Request& receive, net::Address from, Packet kind,
 }
 
 void Rendezvous::confirm_cancel(const Withdrawal& withdrawal) {
+  net::Contact canceller = remember_card(withdrawal.sender);
   Transfer& transfer = add(State::replying);
   transfer.from = withdrawal.sender.address;
-  transfer.canceller = remember_card(withdrawal.sender);
+  transfer.canceller = std::move(canceller);
   transfer.counterpart = withdrawal.transfer;
   transfer.reply = Packet::cancelled;
   new_.push(transfer);
 }
 
+bool Rendezvous::involves(net::Address peer) const {
+  return std::ranges::any_of(transfers_,
+                             [&](const auto& each) { return each.second.from == peer; });
+}
+
 void Rendezvous::route_new() {
   while (!new_.empty()) {
     Transfer& transfer = new_.front();
+    try {
+      transfer.peer = &endpoint_.known_peer(transfer.from);
+    } catch (const std::bad_alloc&) {
+      return;
+    }
     new_.pop();
-    transfer.peer = &endpoint_.known_peer(transfer.from);
     enter(transfer, transfer.state);
   }
 }

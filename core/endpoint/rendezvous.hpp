@@ -5,6 +5,7 @@
 #pragma once
 
 #include <atomic>
+#include <list>
 #include <unordered_map>
 
 #include "core/endpoint/peer.hpp"
@@ -89,6 +90,12 @@ class Rendezvous {
     return transfers_.at(send.extras->transfer).peer;
   }
 
+  // After this, one call of accept() cannot fail.
+  void make_room() {
+    if (spare_ == nullptr) spare_ = &add(Transfer::State::matched);
+  }
+  bool involves(net::Address peer) const;
+
   // These only take note, so that a port may call them in the middle of its poll.
   void accept(Request& receive, net::Address from, Packet kind, const Announcement& announcement);
   void confirm_cancel(const Withdrawal& withdrawal);
@@ -119,7 +126,8 @@ class Rendezvous {
   std::unordered_map<std::uint64_t, Transfer> transfers_;
   std::uint64_t numbered_ = 0;
   Line<Transfer> new_;
-  std::vector<std::uint64_t> open_cancels_;
+  Transfer* spare_ = nullptr;
+  std::list<std::uint64_t> open_cancels_;
 };
 
 }  // namespace mpix::core

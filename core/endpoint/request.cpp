@@ -51,6 +51,7 @@ RequestPool::~RequestPool() {
 }
 
 void RequestPool::borrow_chunk() {
+  if (chunks_.size() == chunks_.capacity()) chunks_.reserve(2 * chunks_.size() + 1);
   Request* chunk = chunks_.emplace_back(lend_chunk());
   for (std::uint32_t i = requests_in_chunk; i-- > 0;) {
     chunk[i].endpoint = &owner_;

@@ -7,6 +7,7 @@
 
 #include "core/endpoint/matching.hpp"
 #include "core/endpoint/region.hpp"
+#include "core/endpoint/unexpected.hpp"
 #include "core/handles.hpp"
 
 namespace mpix::core {
@@ -21,6 +22,8 @@ class Persistent {
   virtual ~Persistent() = default;
   // Called without the endpoint's lock. The request that it returns stands for this round.
   virtual Request& start() = 0;
+  // Likewise, when the user frees the request.
+  virtual void on_free() {}
 
   Request* active = nullptr;
 };
@@ -51,7 +54,8 @@ struct alignas(64) Request : Posted {
 
   std::atomic<State> state{State::unused};
   Kind kind = Kind::send;
-  bool detached = false;  // nobody will wait: it is released when it completes
+  bool detached = false;    // nobody will wait: it is released when it completes
+  bool wakes_task = false;  // a task is parked until it completes
   std::uint32_t index = 0;
   Tenant* tenant = nullptr;  // its communicator
   Region region;

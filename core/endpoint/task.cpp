@@ -1,4 +1,4 @@
-// The thread's cache of coroutine frames.
+// The thread's cache of coroutine frames, and a strand's slow side.
 #include "core/endpoint/task.hpp"
 
 #include <pthread.h>
@@ -39,6 +39,16 @@ void empty_cache_at_exit() {
 }
 
 }  // namespace
+
+Strand::Progress Strand::resume_through_executor() {
+  Progress progress = Progress::none;
+  try {
+    executor_->run([&] { progress = resume(); });
+  } catch (const std::bad_alloc&) {
+    // It is the executor's, since a task keeps its own. The step is tried again later.
+  }
+  return progress;
+}
 
 void* Task::promise_type::operator new(std::size_t bytes) {
   const std::size_t size = bytes / granule;

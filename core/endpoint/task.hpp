@@ -6,12 +6,48 @@
 #pragma once
 
 #include <coroutine>
+#include <cstdint>
 #include <exception>
+#include <functional>
+#include <memory>
 #include <utility>
 
 namespace mpix::core {
 
+struct Request;
 class Strand;
+
+// What can make a task's condition true. The scheduler parks a task that has named one, and so
+// stops polling it. It tests such a condition under the endpoint's lock.
+struct WakeSource {
+  enum class Kind : std::uint8_t { none, completion, event, signal };
+
+  // The completion of a request of the task's endpoint.
+  static WakeSource completion(Request& request) { return {Kind::completion, &request}; }
+  // A call of Scheduler::wake() with the same arguments.
+  static WakeSource event(void* object, std::uint64_t number = 0) {
+    return {Kind::event, object, number};
+  }
+  // A call of Doorbell::signal() with this bit, by any thread.
+  static WakeSource signal(std::uint64_t bit) {
+    return {bit != 0 ? Kind::signal : Kind::none, nullptr, bit};
+  }
+
+  // Null for another kind.
+  Request* request() const { return kind == Kind::completion ? static_cast<Request*>(object) : nullptr; }
+
+  Kind kind = Kind::none;
+  void* object = nullptr;
+  std::uint64_t number = 0;
+};
+
+// Runs the steps of a task in surroundings of its own.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+  // False if it cannot do so just now.
+  virtual bool run(const std::function<void()>& step) const = 0;
+};
 
 class [[nodiscard]] Task {
  public:
@@ -66,15 +102,15 @@ class Strand {
   Strand(const Strand&) = delete;
   Strand& operator=(const Strand&) = delete;
 
+  bool ready() const { return ready_ == nullptr || ready_(condition_); }
+  const WakeSource& wake_source() const { return source_; }
+
   // Resumes the task if what it waits for has happened.
   Progress advance() {
-    if (ready_ != nullptr && !ready_(condition_)) return Progress::none;
-    for (; innermost_ != nullptr; innermost_ = innermost_->caller) {
-      const auto handle = Task::Handle::from_promise(*innermost_);
-      handle.resume();
-      if (!handle.done()) return Progress::some;
-    }
-    return Progress::finished;
+    if (!ready()) return Progress::none;
+    if (executor_) [[unlikely]]
+      return resume_through_executor();
+    return resume();
   }
 
   // An error that lets the task go on, so that the other ranks are not left waiting.
@@ -88,18 +124,34 @@ class Strand {
   }
 
   template <class Condition>
-  void wait_for(Condition& condition) {
+  void wait_for(Condition& condition, const WakeSource& source) {
+    source_ = source;
     condition_ = &condition;
     ready_ = [](void* stored) -> bool { return (*static_cast<Condition*>(stored))(); };
   }
 
+  // For the steps after the current one.
+  void use(std::unique_ptr<Executor> executor) { executor_ = std::move(executor); }
+
  private:
   friend class Task;
+
+  Progress resume() {
+    for (; innermost_ != nullptr; innermost_ = innermost_->caller) {
+      const auto handle = Task::Handle::from_promise(*innermost_);
+      handle.resume();
+      if (!handle.done()) return Progress::some;
+    }
+    return Progress::finished;
+  }
+  Progress resume_through_executor();
 
   Task task_;
   Task::promise_type* innermost_;
   bool (*ready_)(void*) = nullptr;
   void* condition_ = nullptr;
+  WakeSource source_;
+  std::unique_ptr<Executor> executor_;
   std::exception_ptr noted_;
 };
 
@@ -118,14 +170,29 @@ inline bool Task::await_suspend(Handle caller) {
 // outside the endpoint must then ring the endpoint's doorbell. g++ 12 may destroy twice what a
 // lambda inside a co_await expression captures by value: capture by reference.
 template <class Condition>
-auto until(Condition condition) {
+auto until(Condition condition, WakeSource source = {}) {
   struct Awaiter {
     bool await_ready() { return condition(); }
-    void await_suspend(Task::Handle task) { task.promise().strand->wait_for(condition); }
+    void await_suspend(Task::Handle task) { task.promise().strand->wait_for(condition, source); }
     void await_resume() const {}
     Condition condition;
+    WakeSource source;
   };
-  return Awaiter{std::move(condition)};
+  return Awaiter{std::move(condition), source};
+}
+
+// `co_await this_strand()` gives the strand that runs the task.
+inline auto this_strand() {
+  struct Awaiter {
+    bool await_ready() const { return false; }
+    bool await_suspend(Task::Handle task) {
+      strand = task.promise().strand;
+      return false;
+    }
+    Strand* await_resume() const { return strand; }
+    Strand* strand = nullptr;
+  };
+  return Awaiter{};
 }
 
 }  // namespace mpix::core

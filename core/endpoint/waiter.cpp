@@ -14,34 +14,43 @@ using namespace std::chrono_literals;
 
 constexpr std::uint32_t tests_between_looks = 32;
 
-bool look_around(Endpoint* endpoint) {
-  const bool worked = endpoint != nullptr ? endpoint->progress_fully(true) : serve_base();
-  return help_others(endpoint) || worked;
+// Since the thread last looked around, in a wait or a test.
+constinit thread_local std::uint32_t fruitless_tests = 0;
+
+bool look_around(Endpoint* endpoint, const Need& need = {}) {
+  fruitless_tests = 0;
+  bool worked = false;
+  try {
+    worked = endpoint != nullptr ? endpoint->progress_fully(true) : serve_base();
+    if (!worked && endpoint != nullptr && endpoint->throttles()) worked = endpoint->relent(need);
+    worked |= help_others(endpoint);
+  } catch (const std::bad_alloc&) {
+    // The caller's own operation is still under way, so it must go on waiting.
+  }
+  return worked;
 }
 
 }  // namespace
 
 void Waiter::pause() {
-  switch (backoff_.pause()) {
-    case threads::Backoff::Advice::poll: return;
-    case threads::Backoff::Advice::look_around:
-      if (look_around(endpoint_)) reset();
-      return;
-    case threads::Backoff::Advice::sleep: return sleep();
-  }
+  const auto advice = backoff_.pause();
+  if (advice == threads::Backoff::Advice::poll) return;
+  if (endpoint_ != nullptr && !std::exchange(counted_, true)) ++endpoint_->waiters;
+  if (advice == threads::Backoff::Advice::sleep) return sleep();
+  if (look_around(endpoint_, need_)) reset();
 }
 
 void Waiter::sleep() {
   if ((endpoint_ == nullptr || endpoint_->uses_tunnel()) && base_is_hauling()) {
     watch_for_stall(endpoint_, backoff_.waited());
     std::this_thread::yield();
-    if (look_around(endpoint_)) reset();
+    if (look_around(endpoint_, need_)) reset();
     return;
   }
   if (endpoint_ != nullptr && !ticket_) {
     ticket_ = endpoint_->doorbell().arm();
     endpoint_->rest();
-    if (look_around(endpoint_)) reset();
+    if (look_around(endpoint_, need_)) reset();
     return;
   }
   // What rings no bell is polled on a timer that backs off. Once the progress thread's own timer
@@ -62,8 +71,7 @@ void Waiter::sleep() {
 }
 
 void after_fruitless_test(Endpoint& endpoint) {
-  constinit thread_local std::uint32_t tests = 0;
-  if (++tests % tests_between_looks == 0) look_around(&endpoint);
+  if (++fruitless_tests == tests_between_looks) look_around(&endpoint);
   threads::yield_if_crowded();
 }
 

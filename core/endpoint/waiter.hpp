@@ -14,6 +14,12 @@ class Waiter {
   // doorbell, so sleeps stay short. There may be no endpoint at all.
   explicit Waiter(Endpoint* endpoint, bool elsewhere = false)
       : endpoint_(endpoint), elsewhere_(elsewhere || endpoint == nullptr) {}
+  ~Waiter() {
+    if (counted_) [[unlikely]]
+      --endpoint_->waiters;
+  }
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
 
   [[gnu::always_inline]] void step() {
     if (endpoint_->progress()) {
@@ -22,6 +28,9 @@ class Waiter {
       pause();
     }
   }
+
+  // It waits for this request, or for none, and not for whatever is posted.
+  void focus_on(const Request* request) { need_ = {Need::one_request, request}; }
 
   // Something has happened.
   void reset() {
@@ -36,6 +45,8 @@ class Waiter {
 
   Endpoint* endpoint_;
   bool elsewhere_;
+  bool counted_ = false;
+  Need need_;
   threads::Backoff backoff_;
   std::optional<threads::Doorbell::Ticket> ticket_;
 };

@@ -9,10 +9,11 @@ using State = Request::State;
 Request& start_pending_send(Communicator& communicator, const Region& from, Partner to,
                             bool synchronous) {
   Endpoint& endpoint = communicator.endpoint();
+  Peer& peer = communicator.peer(to.rank);
   Request& send = endpoint.new_request(Kind::send, communicator, State::pending);
   send.key = {context_of(communicator, to), communicator.rank(), to.tag};
   Endpoint::set_region(send, from);
-  endpoint.send_later(send, communicator.peer(to.rank), synchronous);
+  endpoint.send_later(send, peer, synchronous);
   return send;
 }
 
@@ -22,7 +23,9 @@ Request& completed_request(Communicator& communicator) {
 }
 
 void wait_slowly(Request& request) {
-  wait_until(*request.endpoint, [&] { return request.complete(); });
+  Waiter waiter(request.endpoint);
+  waiter.focus_on(&request);
+  while (!request.complete()) waiter.step();
 }
 
 void finish_with_error(Request& request) {
@@ -49,15 +52,14 @@ std::optional<Outcome> probe(Communicator& communicator, Partner from, Request**
   Endpoint& endpoint = communicator.endpoint();
   const Endpoint::Guard guard(endpoint.lock());
   Arrival* arrival =
-      endpoint.unexpected().find({context_of(communicator, from), from.rank, from.tag});
-  if (arrival == nullptr) {
-    endpoint.check_not_lost(communicator, from.rank);
-    return {};
-  }
+      endpoint.probe(communicator, {context_of(communicator, from), from.rank, from.tag});
+  if (arrival == nullptr) return {};
   if (message != nullptr) {
+    auto extras = std::make_unique<RequestExtras>();
+    extras->arrival = arrival;
     *message = &endpoint.new_request(Kind::message, communicator, State::pending);
-    (*message)->extend().arrival = arrival;
-    endpoint.unexpected().remove(*arrival);
+    (*message)->extras = std::move(extras);
+    endpoint.claim(*arrival);
   }
   const auto announcement = announcement_in(*arrival);
   return Outcome{arrival->key.source(), arrival->key.tag(),
@@ -88,6 +90,7 @@ void start_persistent(Request& request) {
 
 void free_persistent(Request& request) {
   if (Request* active = request.extras->persistent->active) detach(*active);
+  request.extras->persistent->on_free();
   request.extras->persistent.reset();
   Endpoint& endpoint = *request.endpoint;
   const Endpoint::Guard guard(endpoint.lock());

@@ -56,9 +56,10 @@ inline Request& start_send(Communicator& communicator, const Region& from, Partn
   return start_pending_send(communicator, from, to, synchronous);
 }
 
-inline Request& start_receive(Communicator& communicator, const Region& into, Partner from) {
+// Under the lock.
+[[gnu::always_inline]] inline Request& post_receive(Communicator& communicator, const Region& into,
+                                                    Partner from) {
   Endpoint& endpoint = communicator.endpoint();
-  const Endpoint::Guard guard(endpoint.lock());
   Request& receive =
       endpoint.new_request(Request::Kind::receive, communicator, Request::State::pending);
   if (from.rank == MPI_PROC_NULL) [[unlikely]] {
@@ -70,6 +71,11 @@ inline Request& start_receive(Communicator& communicator, const Region& into, Pa
   Endpoint::set_region(receive, into);
   endpoint.post(receive);
   return receive;
+}
+
+inline Request& start_receive(Communicator& communicator, const Region& into, Partner from) {
+  const Endpoint::Guard guard(communicator.endpoint().lock());
+  return post_receive(communicator, into, from);
 }
 
 // A request that is complete from the start.

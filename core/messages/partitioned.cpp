@@ -1,8 +1,6 @@
 // The rounds of partitioned requests.
 #include "core/messages/partitioned.hpp"
 
-#include <numeric>
-
 #include "core/process/runtime.hpp"
 
 namespace mpix::core {
@@ -24,22 +22,34 @@ void Partitioned::check_partition(int partition) const {
 PartitionedSend::PartitionedSend(Communicator& communicator, const Buffer& buffer, int partitions,
                                  Partner to)
     : Partitioned(communicator, buffer, partitions, to), sends_(partitions), marked_(partitions) {
-  greeting_ = {runtime().new_contexts(), partition_bytes(), partitions};
-  // From a task's own copy: this request may be freed before the greeting has found room.
-  const auto greet = [](Communicator& communicator, Greeting greeting, Partner to) -> Task {
-    co_await Pending(try_send(communicator, bytes_at(&greeting, sizeof greeting), to));
+  notice_ = {runtime().new_contexts(), partition_bytes(), partitions};
+  notify(PartitionedNotice::Stage::initialised);
+}
+
+void PartitionedSend::notify(PartitionedNotice::Stage stage) {
+  notice_.stage = stage;
+  // From a task's own copy: this request may be freed before the notice has found room.
+  const auto send = [](Communicator& communicator, PartitionedNotice notice, Partner to) -> Task {
+    co_await Pending(try_send(communicator, bytes_at(&notice, sizeof notice), to));
   };
-  detach(launch(communicator, greet(communicator, greeting_, partner_)));
+  detach(launch(communicator_, send(communicator_, notice_, partner_)));
+}
+
+void PartitionedSend::on_free() {
+  if (notice_.stage == PartitionedNotice::Stage::initialised)
+    notify(PartitionedNotice::Stage::freed);
 }
 
 Request& PartitionedSend::start() {
+  if (notice_.stage == PartitionedNotice::Stage::initialised)
+    notify(PartitionedNotice::Stage::started);
   for (auto& marked : marked_) marked = false;
   unready_ = partitions_;
   return launch(communicator_, round());
 }
 
 Task PartitionedSend::round() {
-  co_await until([this] { return unready_.load() == 0; });
+  co_await until([this] { return unready_.load() == 0; }, WakeSource::event(this));
   for (Pending& send : sends_) co_await send;
 }
 
@@ -51,16 +61,21 @@ void PartitionedSend::ready(int partition) {
   const Buffer part = buffer_.slice(static_cast<std::ptrdiff_t>(partition * items), items);
   Endpoint& endpoint = communicator_.endpoint();
   sends_[partition] = Pending(
-      try_send(communicator_, part, {partner_.rank, partition, Channel::user, greeting_.context}));
+      try_send(communicator_, part, {partner_.rank, partition, Channel::user, notice_.context}));
   // Under the lock, since the endpoint may go as soon as the round is over.
   const Endpoint::Guard guard(endpoint.lock());
-  if (--unready_ == 0) endpoint.doorbell().ring();
+  if (--unready_ == 0) endpoint.scheduler().wake(WakeSource::event(this));
 }
 
 PartitionedReceive::PartitionedReceive(Communicator& communicator, const Buffer& buffer,
                                        int partitions, Partner from)
     : Partitioned(communicator, buffer, partitions, from), missing_(partitions) {
-  greeted_ = Pending(start_receive(communicator, bytes_at(&greeting_, sizeof greeting_), partner_));
+  if (from.rank != MPI_PROC_NULL)
+    matcher_ = PartitionedMatcher::enter(communicator, partner_, claim_);
+}
+
+void PartitionedReceive::on_free() {
+  if (matcher_) matcher_->withdraw(claim_);
 }
 
 Request& PartitionedReceive::start() {
@@ -78,39 +93,48 @@ void PartitionedReceive::note_arrival(std::size_t offset, std::size_t bytes) {
   }
 }
 
-Task PartitionedReceive::round(Outcome& outcome) {
-  co_await greeted_;
-  const std::size_t each = greeting_.partition_bytes;
-  const std::size_t sent = each * greeting_.partitions;
-  // Partitions that do not fall on whole items of ours, or do not fit, land in a copy first.
-  const bool direct = sent <= buffer_.bytes() && each > 0 && each % buffer_.type->size() == 0;
-  std::vector<std::byte> copy(direct ? 0 : sent);
-  std::vector<Pending> receives;
-  for (int i = 0; i < greeting_.partitions; ++i) {
-    const std::size_t items = direct ? each / buffer_.type->size() : 0;
-    const Buffer part = direct ? buffer_.slice(static_cast<std::ptrdiff_t>(i * items), items)
-                               : bytes_at(copy.data() + i * each, each);
-    receives.emplace_back(
-        start_receive(communicator_, part, {partner_.rank, i, Channel::user, greeting_.context}));
-  }
+// With `copy`, the sender's partitions land there first.
+Task PartitionedReceive::receive_partition(int partition, std::byte* copy) {
+  const std::size_t each = claim_.send->partition_bytes;
+  const std::size_t offset = std::min(partition * each, buffer_.bytes());
+  const std::size_t bytes = std::min(each, buffer_.bytes() - offset);
+  const std::size_t items = copy == nullptr && each > 0 ? each / buffer_.type->size() : 0;
+  const Buffer into = copy != nullptr
+                          ? bytes_at(copy + partition * each, each)
+                          : buffer_.slice(static_cast<std::ptrdiff_t>(partition * items), items);
+  Pending receive(start_receive(communicator_, into,
+                                {partner_.rank, partition, Channel::user, claim_.send->context}));
+  co_await receive;
+  if (copy != nullptr) unpack({into.origin, bytes}, buffer_, offset);
+  note_arrival(offset, bytes);
+}
 
-  std::vector<std::size_t> waiting(receives.size());
-  std::iota(waiting.begin(), waiting.end(), 0);
-  const auto incomplete = [&](std::size_t i) { return !receives[i].complete(); };
-  while (!waiting.empty()) {
-    co_await until([&] { return !std::all_of(waiting.begin(), waiting.end(), incomplete); });
-    const auto still = std::partition(waiting.begin(), waiting.end(), incomplete) - waiting.begin();
-    for (; std::ssize(waiting) > still; waiting.pop_back()) {
-      co_await receives[waiting.back()];
-      const std::size_t offset = std::min(waiting.back() * each, buffer_.bytes());
-      const std::size_t bytes = std::min(each, buffer_.bytes() - offset);
-      if (!direct) unpack({copy.data() + offset, bytes}, buffer_, offset);
-      note_arrival(offset, bytes);
-    }
+Task PartitionedReceive::round(Outcome& outcome) {
+  if (!matcher_) {
+    outcome = from_nobody;
+    co_return;
   }
-  outcome = partner_.rank == MPI_PROC_NULL
-                ? from_nobody
-                : Outcome{partner_.rank, partner_.tag, std::min(sent, buffer_.bytes())};
+  co_await matcher_->await_send(claim_);
+  const std::size_t each = claim_.send->partition_bytes;
+  const std::size_t sent = each * claim_.send->partitions;
+  // Partitions that do not fall on whole items of ours, or do not fit, need a copy.
+  const bool direct = sent == 0 || (sent <= buffer_.bytes() && each % buffer_.type->size() == 0);
+  std::vector<std::byte> copy(direct ? 0 : sent);
+  // A task for each, so that a partition counts as arrived whatever the order.
+  std::vector<Pending> receives;
+  receives.reserve(claim_.send->partitions);
+  std::exception_ptr error;
+  try {
+    for (int i = 0; i < claim_.send->partitions; ++i)
+      receives.emplace_back(
+          launch(communicator_, receive_partition(i, direct ? nullptr : copy.data())));
+  } catch (...) {
+    error = std::current_exception();
+  }
+  for (Pending& receive : receives) co_await receive;
+  if (error) std::rethrow_exception(error);
+
+  outcome = {partner_.rank, partner_.tag, std::min(sent, buffer_.bytes())};
   if (sent > buffer_.bytes()) {
     fail(MPI_ERR_TRUNCATE, "the partitioned send has {} bytes, but the receive holds {}", sent,
          buffer_.bytes());

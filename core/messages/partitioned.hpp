@@ -1,25 +1,17 @@
 // Partitioned sends and receives. Each of the sender's partitions travels as soon as it is ready.
 #pragma once
 
+#include "core/messages/partitioned_matching.hpp"
 #include "core/messages/plans.hpp"
-#include "core/messages/tasks.hpp"
 
 namespace mpix::core {
 
-// The two sides are paired in the order of their creation, by a greeting from the sender. It names
-// a context of the pair's own, in which a partition's tag is its number.
 class Partitioned : public Persistent {
  public:
   Partitioned(Communicator& communicator, const Buffer& buffer, int partitions, Partner partner);
   ~Partitioned() override { buffer_.type->release(); }
 
  protected:
-  struct Greeting {
-    Context context{};
-    std::uint64_t partition_bytes = 0;
-    int partitions = 0;
-  };
-
   // Throws unless the request is active and has that partition.
   void check_partition(int partition) const;
   std::size_t partition_bytes() const {
@@ -30,8 +22,6 @@ class Partitioned : public Persistent {
   Buffer buffer_;
   int partitions_;
   Partner partner_;
-  Greeting greeting_;
-  Pending greeted_;
 };
 
 class PartitionedSend final : public Partitioned {
@@ -39,12 +29,15 @@ class PartitionedSend final : public Partitioned {
   PartitionedSend(Communicator& communicator, const Buffer& buffer, int partitions, Partner to);
 
   Request& start() override;
+  void on_free() override;
   // Any number of threads may call this at once.
   void ready(int partition);
 
  private:
+  void notify(PartitionedNotice::Stage stage);
   Task round();
 
+  PartitionedNotice notice_;
   std::vector<Pending> sends_;
   std::vector<std::atomic<bool>> marked_;
   std::atomic<int> unready_{0};
@@ -56,12 +49,16 @@ class PartitionedReceive final : public Partitioned {
                      Partner from);
 
   Request& start() override;
+  void on_free() override;
   bool arrived(int partition) const;
 
  private:
   Task round(Outcome& outcome);
+  Task receive_partition(int partition, std::byte* copy);
   void note_arrival(std::size_t offset, std::size_t bytes);
 
+  PartitionedClaim claim_;
+  std::shared_ptr<PartitionedMatcher> matcher_;    // null for MPI_PROC_NULL
   std::vector<std::atomic<std::size_t>> missing_;  // bytes, for each partition
 };
 

@@ -26,7 +26,10 @@ void run(Communicator& communicator, Task task) {
   Waiter waiter(&communicator.endpoint());
   for (auto progress = strand.advance(); progress != Strand::Progress::finished;
        progress = strand.advance()) {
-    if (progress == Strand::Progress::some) waiter.reset();
+    if (progress == Strand::Progress::some) {
+      waiter.reset();
+      waiter.focus_on(strand.wake_source().request());
+    }
     waiter.step();
   }
   strand.rethrow();
@@ -38,7 +41,7 @@ Request& task_request(Communicator& communicator, Request::Kind kind) {
 }
 
 Request& launch(Request& request, Task task) {
-  request.endpoint->launch(request, std::move(task));
+  request.endpoint->scheduler().launch(request, std::move(task));
   return request;
 }
 

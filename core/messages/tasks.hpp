@@ -35,7 +35,7 @@ class Pending {
     bool await_ready() const { return pending.request_ == nullptr; }
     bool await_suspend(Task::Handle task) {
       strand = task.promise().strand;
-      strand->wait_for(*this);
+      strand->wait_for(*this, WakeSource::completion(*pending.request_));
       return !pending.complete();
     }
     Outcome await_resume() {

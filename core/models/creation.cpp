@@ -39,7 +39,9 @@ class Creation {
  public:
   Creation(const Parent& parent, const Wish& wish)
       : parent_(parent), wish_(wish), error_(wish.objection) {}
-  ~Creation() { transports_.return_share(share_); }
+  ~Creation() {
+    if (share_ > 0) transports().return_share(share_);
+  }
   Creation(const Creation&) = delete;
   Creation& operator=(const Creation&) = delete;
 
@@ -59,6 +61,7 @@ class Creation {
   }
 
  private:
+  static Transports& transports() { return runtime().transports(); }
   int callers() const { return parent_.size + parent_.remote_size; }
   int home_of(int index) const { return parent_.home + index * parent_.local_callers; }
   int ranks_before(int caller) const { return first_ranks_[caller]; }
@@ -88,22 +91,26 @@ class Creation {
   }
 
   void open() {
-    transports_.take_share(wish_.count);
+    transports().take_share(wish_.count);
     share_ = wish_.count;
+    alive_ = transports().alive();
     // Freed endpoints have given back their share, but hold their queues until they have drained.
     const auto give_up = threads::Clock::now() + 5s;
-    while (transports_.alive() + static_cast<int>(close_retired()) > transports_.most_endpoints() &&
+    while (transports().alive() + static_cast<int>(close_retired()) >
+               transports().most_endpoints() &&
            threads::Clock::now() < give_up) {
       serve_base();
       std::this_thread::sleep_for(100us);
     }
     for (int index = 0; index < wish_.count; ++index)
-      queues_.push_back(transports_.open(home_of(index), refusals_));
+      queues_.push_back(transports().open(home_of(index), refusals_));
   }
 
-  std::string complaint() const { return error_ ? error_->what() : refusals_.reason; }
-  Verdict verdict() const {
-    return {error_ ? error_->error_class() : MPI_SUCCESS, static_cast<int>(complaint().size()),
+  // Once the offers are in, a failed transport is heard before an error, which it may have caused.
+  Verdict verdict() {
+    const bool tells_error = error_ && (offers_.empty() || refusals_.paths == net::PathSet{});
+    complaint_ = tells_error ? error_->what() : refusals_.reason;
+    return {error_ ? error_->error_class() : MPI_SUCCESS, static_cast<int>(complaint_.size()),
             refusals_.paths};
   }
 
@@ -120,7 +127,7 @@ class Creation {
     std::vector<int> sizes(callers());
     sizes[*first] = verdicts[*first].text_bytes;
     warns_ = *first == parent_.rank;
-    const std::string own = warns_ ? complaint() : "";
+    const std::string own = warns_ ? complaint_ : "";
     const auto letters = gather(std::span<const char>(own), sizes);
     return Error(verdicts[*first].error_class,
                  text("in process {}, {}", static_cast<int>(offers_[*first].process),
@@ -138,8 +145,7 @@ class Creation {
   void exchange_offers() {
     const Place& place = runtime().place();
     offers_ = gather_one(Offer{place.job, parent_.identity, runtime().new_contexts(), place.process,
-                               place.node, share_, transports_.alive(), wish_.same_count_promised,
-                               verdict()});
+                               place.node, share_, alive_, wish_.same_count_promised, verdict()});
     std::vector<Verdict> verdicts;
     first_ranks_.push_back(0);
     for (const Offer& offer : offers_) {
@@ -181,7 +187,7 @@ class Creation {
       const std::size_t own_count = *path == net::Path::verbs ? queues_.size() : 1;
       try {
         for (const Queues& queues : std::span(queues_).first(own_count))
-          transports_.check_reach(*path, queues.card, peer);
+          transports().check_reach(*path, queues.card, peer);
       } catch (const net::Failure& failure) {
         return refusals_.add(*path, failure.what());
       }
@@ -239,7 +245,7 @@ class Creation {
     if (ranks.empty()) return;
     int total = place.node_processes - 1;
     for (const auto& [process, count] : ranks) total += count - 1;
-    transports_.set_neighbours(total);
+    transports().set_neighbours(total);
   }
 
   void tell_size_of_job(net::Path path) {
@@ -270,7 +276,7 @@ class Creation {
       const int home = home_of(static_cast<int>(made.endpoints.size()));
       std::shared_ptr<Endpoint> endpoint =
           std::make_unique<Endpoint>(std::move(queues), home, !runtime().settings().ordinary_lock);
-      threads::MemoryAtHome(transports_.topology(), home)
+      threads::MemoryAtHome(transports().topology(), home)
           .keep(std::as_bytes(std::span(endpoint.get(), 1)));
       made.endpoints.push_back(endpoint.get());
       watch(std::move(endpoint));
@@ -281,12 +287,13 @@ class Creation {
 
   const Parent& parent_;
   const Wish& wish_;
-  Transports& transports_ = runtime().transports();
   int share_ = 0;  // of MPIX_ENDPOINTS, taken and not yet passed on to endpoints
+  int alive_ = 0;
   std::vector<Queues> queues_;
   std::optional<ProgressThreadUse> progress_thread_;
   std::optional<Error> error_;
   Refusals refusals_;
+  std::string complaint_;  // as of the last verdict, which gave its length
   std::string fallback_reason_;
   bool warns_ = false;
   std::vector<Offer> offers_;

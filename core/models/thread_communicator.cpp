@@ -31,18 +31,13 @@ TeamQuery team_query(TeamQuery linked, const char* name) {
   return nullptr;
 }
 
-struct Seat {
-  MPI_Comm handle = MPI_COMM_NULL;
-  Communicator* communicator = nullptr;
+struct Seat : ThreadRank {
   bool taken = false;
-  Seat* next = nullptr;  // among those of the thread that has it
 };
 
-constinit thread_local Seat* own_seats = nullptr;
-
 // The link that leads to the thread's seat there, or else the null one at the end.
-Seat*& link_to(MPI_Comm handle) {
-  Seat** link = &own_seats;
+ThreadRank*& link_to(MPI_Comm handle) {
+  ThreadRank** link = &thread_ranks;
   while (*link != nullptr && (*link)->handle != handle) link = &(*link)->next;
   return *link;
 }
@@ -55,7 +50,7 @@ class Table {
       Communicator& communicator =
           Communicator::create(*made.endpoints[i], made.membership(i), handler, handle_);
       communicator.of_threads = true;
-      seats_.push_back({handle_, &communicator});
+      seats_.push_back({{handle_, &communicator}});
     }
   }
   ~Table() {
@@ -74,6 +69,7 @@ class Table {
 
   Seat& take() {
     std::unique_lock lock(mutex_);
+    refuse_if_abandoned(lock);
     if (team_size_ == nullptr || team_size_() != std::ssize(seats_)) {
       return take_in_order_of_arrival(lock);
     }
@@ -92,12 +88,28 @@ class Table {
     if (--taken_ == 0) changed_.notify_all();
   }
 
+  // For a thread that ends in its seat. The other ranks cannot know how far it had come.
+  void abandon(Seat& seat) {
+    const std::lock_guard lock(mutex_);
+    seat.taken = false;
+    --taken_;
+    abandoned_ = true;
+    changed_.notify_all();
+  }
+
   bool in_use() {
     const std::lock_guard lock(mutex_);
     return taken_ > 0;
   }
 
  private:
+  void refuse_if_abandoned(std::unique_lock<std::mutex>& lock) const {
+    if (!abandoned_) return;
+    lock.unlock();
+    refuse(
+        "a thread that had started it ended without MPIX_Threadcomm_finish: it can only be freed");
+  }
+
   Seat& occupy(Seat& seat) {
     seat.taken = true;
     ++taken_;
@@ -107,7 +119,8 @@ class Table {
   // Waits for the others. Otherwise a quick thread could finish, start again, and take the place
   // of one that has not come yet.
   Seat& take_in_order_of_arrival(std::unique_lock<std::mutex>& lock) {
-    await(lock, [&] { return arrived_ > 0 || taken_ == 0; });
+    await(lock, [&] { return arrived_ > 0 || taken_ == 0 || abandoned_; });
+    refuse_if_abandoned(lock);
     Seat& seat = occupy(seats_[arrived_++]);
     const std::uint64_t round = rounds_;
     if (arrived_ == seats_.size()) {
@@ -138,6 +151,7 @@ class Table {
   std::size_t taken_ = 0;
   std::size_t arrived_ = 0;
   std::uint64_t rounds_ = 0;
+  bool abandoned_ = false;
 };
 
 struct Tables {
@@ -164,6 +178,18 @@ std::shared_ptr<Table> checked_table(MPI_Comm handle) {
   return table;
 }
 
+// Notices a thread that ends without having finished. It keeps its own list, since MPI_Finalize
+// may have freed the seats by then.
+struct StartedByThread {
+  ~StartedByThread() {
+    for (const auto& [weak, seat] : seats) {
+      if (const auto table = weak.lock()) table->abandon(*seat);
+    }
+  }
+  std::vector<std::pair<std::weak_ptr<Table>, Seat*>> seats;
+};
+thread_local StartedByThread started;
+
 }  // namespace
 
 MPI_Comm create_thread_communicator(const Parent& parent, const Wish& wish,
@@ -171,7 +197,7 @@ MPI_Comm create_thread_communicator(const Parent& parent, const Wish& wish,
   const auto table = std::make_shared<Table>(create_endpoints(parent, wish), handler);
   std::call_once(tables().freed_at_finalize, [] {
     runtime().at_finalize([] {
-      own_seats = nullptr;
+      thread_ranks = nullptr;
       tables().by_handle.clear();
     });
   });
@@ -184,18 +210,20 @@ void start_thread_communicator(MPI_Comm handle) {
   const auto table = checked_table(handle);
   if (link_to(handle) != nullptr) table->refuse("this thread has started it already");
   Seat& seat = table->take();
-  seat.next = std::exchange(own_seats, &seat);
+  seat.next = std::exchange(thread_ranks, &seat);
+  started.seats.emplace_back(table, &seat);
   threads::bind_thread(seat.communicator->endpoint().home());
   note_attachment(seat.communicator->endpoint().card().address);
 }
 
 void finish_thread_communicator(MPI_Comm handle) {
   const auto table = checked_table(handle);
-  Seat* const seat = link_to(handle);
+  auto* const seat = static_cast<Seat*>(link_to(handle));
   if (seat == nullptr) table->refuse("this thread has not started it");
   // As in MPICH, attributes end here: the next thread in this seat may be another.
   seat->communicator->attributes.discard(handle);
   link_to(handle) = seat->next;
+  std::erase_if(started.seats, [&](const auto& each) { return each.second == seat; });
   note_detachment(seat->communicator->endpoint().card().address);
   table->leave(*seat);
 }
@@ -208,7 +236,7 @@ void free_thread_communicator(MPI_Comm handle) {
 }
 
 Communicator* resolve_thread_communicator(MPI_Comm handle, Use use) {
-  if (const Seat* seat = link_to(handle)) [[likely]]
+  if (const ThreadRank* seat = link_to(handle)) [[likely]]
     return seat->communicator;
   const auto table = find_table(handle);
   if (table && use != Use::size) {

@@ -6,6 +6,14 @@
 
 namespace mpix::core {
 
+// A rank that a thread has in a thread communicator that it has started.
+struct ThreadRank {
+  MPI_Comm handle = MPI_COMM_NULL;
+  Communicator* communicator = nullptr;
+  ThreadRank* next = nullptr;
+};
+[[gnu::visibility("hidden")]] inline constinit thread_local ThreadRank* thread_ranks = nullptr;
+
 MPI_Comm create_thread_communicator(const Parent& parent, const Wish& wish,
                                     const ErrorHandler::Pointer& handler);
 void start_thread_communicator(MPI_Comm handle);

@@ -66,11 +66,14 @@ struct Survey {
     }
   }
 
-  bool visit() const {
+  // A thread that is the only one which could receive is not held back by flow control.
+  bool visit(bool is_user_thread) const {
     const threads::Helping helping;
     bool worked = false;
     for (const auto& endpoint : to_visit) {
       for (int i = 0; i < polls_per_visit && endpoint->visit(); ++i) worked = true;
+      if (is_user_thread && endpoint->throttles() && runtime().has_one_user_thread())
+        worked |= endpoint->relent({Need::every_sender});
     }
     return worked;
   }
@@ -80,6 +83,19 @@ struct Survey {
 class Ticker {
  public:
   std::chrono::nanoseconds operator()() {
+    try {
+      return tick();
+    } catch (const std::bad_alloc&) {
+      // Nothing is lost. The operations that need the memory report its lack.
+    } catch (...) {
+      if (!std::exchange(has_warned_, true))
+        warn(text("the progress thread goes on after an error: {}", current_error().what()));
+    }
+    return longest_tick;
+  }
+
+ private:
+  std::chrono::nanoseconds tick() {
     Watch& watch = the_watch();
     // What a waiting thread would have found a moment later is no reason to tick faster, which
     // would take that thread's core.
@@ -92,7 +108,7 @@ class Ticker {
       const auto now = Clock::now();
       for (Watched& watched : watch.all) survey.consider(watched, now);
     }
-    worked |= survey.visit();
+    worked |= survey.visit(false);
     survey.to_visit.clear();
     close_retired();
     if (!worked && watch.count == 0 && runtime().tunnel()->idle()) return idle_tick;
@@ -105,12 +121,12 @@ class Ticker {
     return looking_again_ ? std::min<std::chrono::nanoseconds>(tick_, neglect) : tick_;
   }
 
- private:
   static constexpr std::chrono::nanoseconds shortest_tick = 5us;
   // Without endpoints, only the tunnel's questions about closed ones are left to answer.
   static constexpr std::chrono::nanoseconds idle_tick = 250ms;
   std::chrono::nanoseconds tick_ = longest_tick;
   bool looking_again_ = false;
+  bool has_warned_ = false;
 };
 
 }  // namespace
@@ -210,19 +226,31 @@ bool help_others(const Endpoint* own) {
         survey.consider(watched, now);
     }
   }
-  return survey.visit();
+  return survey.visit(true);
 }
 
 bool serve_base() {
   if (auto& served = the_watch().base_was_served; !served.load(std::memory_order_relaxed))
     served.store(true, std::memory_order_relaxed);
   auto* tunnel = runtime().tunnel();
-  return tunnel != nullptr && tunnel->serve();
+  try {
+    return tunnel != nullptr && tunnel->serve();
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
 }
 
 bool base_is_hauling() {
   const auto* tunnel = runtime().tunnel();
   return tunnel != nullptr && tunnel->hauling();
+}
+
+void check_nobody_waits() {
+  for (const auto& endpoint : watched_endpoints()) {
+    if (endpoint->waiters.load() == 0) continue;
+    fail(MPI_ERR_OTHER, "another thread is still in a blocking call on endpoint {}: join it first",
+         static_cast<std::uint32_t>(endpoint->card().address) - 1);
+  }
 }
 
 bool progress_thread_runs() { return the_watch().runs.load(std::memory_order_relaxed); }

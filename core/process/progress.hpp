@@ -41,6 +41,9 @@ bool serve_base();
 // Whether the base is moving a large message, which goes only as fast as it is served.
 bool base_is_hauling();
 
+// For MPI_Finalize, which would free what such a thread uses.
+void check_nobody_waits();
+
 bool progress_thread_runs();
 // No thread of ours may enter the base once it has begun to finalize.
 void stop_progress_thread();

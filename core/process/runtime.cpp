@@ -18,6 +18,7 @@
 #include "core/process/sharing.hpp"
 #include "core/process/statistics.hpp"
 #include "net/base.hpp"
+#include "threads/this_thread.hpp"
 
 namespace mpix::core {
 namespace {
@@ -73,8 +74,11 @@ void wait_for_base(MPI_Request request) {
   }
 }
 
-void Runtime::start() {
+bool Runtime::has_one_user_thread() const { return threads::count_threads() == base_threads_ + 2; }
+
+void Runtime::start(int base_threads) {
   instance = new Runtime;
+  instance->base_threads_ = base_threads;
   learn_predefined_datatypes();
   MPIX_BASE(Comm_dup)(MPI_COMM_SELF, &instance->self_);
   MPIX_BASE(Comm_set_errhandler)(instance->self_, MPI_ERRORS_RETURN);

@@ -5,6 +5,7 @@
 #include "core/process/runtime.hpp"
 #include "mpix/entry/entry.hpp"
 #include "mpix/entry/launched.hpp"
+#include "threads/this_thread.hpp"
 
 namespace mpix::entry {
 namespace {
@@ -12,8 +13,9 @@ namespace {
 // The progress thread calls the base, so the level is the highest whatever was asked for.
 int init_thread(Forward /*base*/, int* argc, char*** argv, int /*required*/, int* provided) {
   if (core::binding.launched != nullptr) return initialize_launched_rank(provided);
+  const int threads_before = threads::count_threads();
   const int code = MPIX_BASE(Init_thread)(argc, argv, MPI_THREAD_MULTIPLE, provided);
-  if (code == MPI_SUCCESS) core::Runtime::start();
+  if (code == MPI_SUCCESS) core::Runtime::start(threads::count_threads() - threads_before);
   return code;
 }
 
@@ -34,6 +36,7 @@ int finalize(Forward base) {
   if (core::binding.launched != nullptr) return finalize_launched_rank();
   if (core::progress_thread_runs()) {
     if (const int code = run_delete_callbacks(); code != MPI_SUCCESS) return code;
+    core::check_nobody_waits();
   }
   core::stop_progress_thread();
   return base();

@@ -60,6 +60,10 @@ int ready_list(Forward base, int length, const int* partitions, MPI_Request hand
 }
 
 int arrived(Forward base, MPI_Request handle, int partition, int* flag) {
+  if (handle == MPI_REQUEST_NULL) {
+    required(flag, "flag") = 1;
+    return MPI_SUCCESS;
+  }
   if (!is_our_request(handle)) return base();
   return on_request(base.call(), handle, [&](Request& request) {
     const auto& receive = side_of<PartitionedReceive>(request);

@@ -65,7 +65,7 @@ bool LocalLink::peer_gone() {
 }
 
 void LocalLink::send_notice(std::uint8_t kind, int ring) {
-  if (reserve(0) != nullptr) commit({static_cast<std::uint64_t>(ring), 0, kind});
+  if (!peer_closed() && reserve(0) != nullptr) commit({static_cast<std::uint64_t>(ring), 0, kind});
 }
 
 void LocalLink::switch_ring(std::uint8_t kind, int ring) {
@@ -93,6 +93,8 @@ LocalPort::~LocalPort() {
 }
 
 LocalLink& LocalPort::link(const Contact& peer) {
+  // With room for every link, a poll that answers a peer need not allocate.
+  blocked_.reserve(std::bit_ceil(links_.size() + 1));
   return links_.try_emplace(peer->address, *this, address_, *peer).first->second;
 }
 
@@ -111,7 +113,7 @@ LocalLink* LocalPort::find_link(Address peer) {
   try {
     const Contact contact = find_card(peer);
     return contact ? &link(contact) : nullptr;
-  } catch (const Failure&) {
+  } catch (const std::exception&) {
     return nullptr;
   }
 }
@@ -144,32 +146,35 @@ void LocalPort::read(Ring& ring, Receiver& receiver, std::uint32_t limit) {
   ring.consume(limit,
                [&](Address from, const Envelope& envelope, std::span<const std::byte> payload) {
                  note_origin(from);
-                 if (envelope.kind < offer) {
-                   receiver.deliver(from, envelope, payload);
-                 } else {
-                   answer(from, envelope.kind, static_cast<int>(envelope.first));
-                 }
+                 if (envelope.kind < offer) return receiver.deliver(from, envelope, payload);
+                 answer(from, envelope.kind, static_cast<int>(envelope.first));
+                 return true;
                });
 }
 
-void LocalPort::read_inbox(Receiver& receiver) {
-  mailbox_.inbox.consume(
+bool LocalPort::read_inbox(Receiver& receiver) {
+  const std::uint32_t taken = mailbox_.inbox.consume(
       batch, [&](Address from, const Envelope& envelope, std::span<const std::byte> payload) {
         const int ring = static_cast<int>(envelope.first);
         note_origin(from);
+        inbox_blocker_ = from;
         if (envelope.kind < offer) {
-          receiver.deliver(from, envelope, payload);
+          if (!receiver.deliver(from, envelope, payload)) return false;
           count_inbox_packet(from);
         } else if (envelope.kind == enter) {
           polled_rings_.fetch_or(1U << ring);
         } else if (envelope.kind == leave) {
-          end_loan(ring, receiver);
+          if (!end_loan(ring, receiver)) return false;
         } else {
           answer(from, envelope.kind, ring);
         }
+        inbox_blocker_ = {};
+        return true;
       });
+  if (taken == 0) return false;
   if (since_review_ >= packets_between_reviews) review_loans(receiver);
   if (mailbox_.inbox.take_starved()) wake_peers();
+  return true;
 }
 
 void LocalPort::answer(Address from, std::uint8_t notice, int ring) {
@@ -211,9 +216,11 @@ void LocalPort::review_loans(Receiver& receiver) {
 }
 
 // What is left in the ring precedes whatever its borrower has since put in the inbox.
-void LocalPort::end_loan(int ring, Receiver& receiver) {
+bool LocalPort::end_loan(int ring, Receiver& receiver) {
   read(mailbox_.rings[ring], receiver, Ring::cell_count);
+  if (mailbox_.rings[ring].has_packet()) return false;
   take_back(ring);
+  return true;
 }
 
 void LocalPort::take_back(int ring) {

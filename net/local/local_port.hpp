@@ -108,6 +108,8 @@ class LocalPort final : public Port {
   bool poll(Receiver& receiver) override;
   void rest() override;
   bool needs_poll() const override;
+  // Whether a declined packet of that peer's holds up those of all who share the inbox.
+  bool inbox_is_blocked_by(Address peer) const { return inbox_blocker_ == peer; }
 
   // poll(), which first offers small packets to `bool quick.deliver_quickly(envelope, payload)`.
   // That must decline the kinds that it does not know.
@@ -120,16 +122,19 @@ class LocalPort final : public Port {
       if (ring.has_packet()) {
         // Only read() tells the sanitizer where a packet comes from.
         const bool traced = threads::sanitized && loans_[std::countr_zero(left)].borrower->abroad_;
-        if (traced || !read_small(ring, quick)) read(ring, receiver, batch);
+        const Position before = ring.consumed();
+        if (traced || !read_small(ring, quick)) {
+          read(ring, receiver, batch);
+          if (ring.consumed() == before) [[unlikely]]
+            continue;
+        }
         if (ring.take_starved()) [[unlikely]]
           wake_peers();
         worked = true;
       }
     }
-    if (mailbox_.inbox.has_packet()) [[unlikely]] {
-      read_inbox(receiver);
-      worked = true;
-    }
+    if (mailbox_.inbox.has_packet()) [[unlikely]]
+      worked |= read_inbox(receiver);
     return worked;
   }
 
@@ -157,11 +162,11 @@ class LocalPort final : public Port {
   void note_origin(Address from) const {
     if (process_of(from) != process_of(address_)) threads::acquire_from_abroad();
   }
-  void read_inbox(Receiver& receiver);
+  bool read_inbox(Receiver& receiver);
   void answer(Address from, std::uint8_t notice, int ring);
   void count_inbox_packet(Address from);
   void review_loans(Receiver& receiver);
-  void end_loan(int ring, Receiver& receiver);
+  bool end_loan(int ring, Receiver& receiver);
   void take_back(int ring);
   void wake_peers();
   LocalLink* find_link(Address peer);
@@ -174,6 +179,7 @@ class LocalPort final : public Port {
   std::uint32_t index_;
   std::array<Loan, Mailbox::ring_count> loans_;
   std::unordered_map<Address, LocalLink> links_;
+  Address inbox_blocker_{};
   std::vector<LocalLink*> blocked_;
   std::unique_ptr<Ring> sink_;  // takes the packets for closed peers
 };

@@ -124,21 +124,26 @@ class Ring {
     return cells_[next.cell % cell_count].stamp.load(std::memory_order_relaxed) == next.cell + 1;
   }
 
-  // Hands up to `limit` packets to take(from, envelope, payload).
+  // Hands up to `limit` packets to take(from, envelope, payload), until that declines one. Returns
+  // how many it took.
   template <class Take>
-  [[gnu::always_inline]] void consume(std::uint32_t limit, Take take) {
+  [[gnu::always_inline]] std::uint32_t consume(std::uint32_t limit, Take take) {
     auto next = std::bit_cast<Position>(consumed_.load(std::memory_order_relaxed));
-    for (; limit > 0; --limit) {
+    std::uint32_t taken = 0;
+    for (; taken < limit; ++taken) {
       const Cell& cell = cells_[next.cell % cell_count];
       if (cell.stamp.load(std::memory_order_acquire) != next.cell + 1) break;
       const std::size_t bytes = cell.length_and_kind >> 8;
       next = after(next, bytes);
       if (bytes >= least_prefetched) prefetch_for_reading(next, bytes);
-      take(cell.from,
-           Envelope{cell.first, cell.second, static_cast<std::uint8_t>(cell.length_and_kind)},
-           std::span<const std::byte>(payload(next, bytes), bytes));
+      if (!take(cell.from,
+                Envelope{cell.first, cell.second, static_cast<std::uint8_t>(cell.length_and_kind)},
+                std::span<const std::byte>(payload(next, bytes), bytes))) [[unlikely]] {
+        break;
+      }
       consumed_.store(std::bit_cast<std::uint64_t>(next), std::memory_order_release);
     }
+    return taken;
   }
 
   // The same for the leading packets that fit their cells, until take(envelope, payload) declines

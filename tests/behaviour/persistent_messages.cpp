@@ -194,6 +194,54 @@ RANKS_TEST(Partitioned, TheyMatchInTheOrderMadeAndNeverOrdinaryMessages) {
   EXPECT_EQ(value, 7);
 }
 
+// MPICH keeps what a freed request had told the other side.
+RANKS_TEST(Partitioned, RequestsThatAreFreedUnstartedLeaveTheOrderIntact, .endpoints_only = true) {
+  const Ring ring(comm, rank, size);
+  std::array<char, 8> unused{};
+  const auto make = [&](bool send) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    EXPECT_MPI(send ? MPI_Psend_init(unused.data(), 2, 4, MPI_BYTE, ring.next, 0, comm,
+                                     MPI_INFO_NULL, &request)
+                    : MPI_Precv_init(unused.data(), 2, 4, MPI_BYTE, ring.previous, 0, comm,
+                                     MPI_INFO_NULL, &request));
+    return request;
+  };
+  // A capital frees at once, and a small letter only once the next pair has been used.
+  for (const std::string_view order : {"RS", "SR", "R", "S", "Rs", "Sr", "rs", "RRSS", "RRS"}) {
+    SCOPED_TRACE(order);
+    std::vector<MPI_Request> kept;
+    for (const char letter : order) {
+      kept.push_back(make(letter == 'S' || letter == 's'));
+      if (letter < 'a') EXPECT_MPI(MPI_Request_free(&kept.back()));
+      ring.meet();
+    }
+    // With "Sr" the kept receive has lost its send, and the new pair must pass it by.
+    Channel channel(ring, 64, 2, 4);
+    channel.start(rank);
+    EXPECT_MPI(MPI_Pready_range(0, 1, channel.send));
+    channel.expect_delivery(ring.previous);
+    for (MPI_Request& request : kept) {
+      if (request != MPI_REQUEST_NULL) EXPECT_MPI(MPI_Request_free(&request));
+    }
+    ring.meet();
+  }
+}
+
+RANKS_TEST(Partitioned, EverythingHasArrivedFromNobodyAndForNoRequest, .endpoints_only = true) {
+  std::array<int, 4> data{};
+  MPI_Request request = MPI_REQUEST_NULL;
+  int arrived = 0;
+  EXPECT_MPI(MPI_Parrived(request, 0, &arrived));
+  EXPECT_TRUE(arrived);
+  ASSERT_MPI(
+      MPI_Precv_init(data.data(), 2, 2, MPI_INT, MPI_PROC_NULL, 0, comm, MPI_INFO_NULL, &request));
+  EXPECT_MPI(MPI_Start(&request));
+  EXPECT_MPI(MPI_Parrived(request, 1, &(arrived = 0)));
+  EXPECT_TRUE(arrived);
+  finish(request);
+  EXPECT_MPI(MPI_Request_free(&request));
+}
+
 RANKS_TEST(Partitioned, ThreadsEachReadyTheirOwnPartition) {
   const Ring ring(comm, rank, size);
   Channel channel(ring, 90000, 3, 3);

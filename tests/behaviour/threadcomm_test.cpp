@@ -44,6 +44,16 @@ PROCESS_TEST(Threadcomm, TwoAreStartedAtOnce) {
   });
 }
 
+PROCESS_TEST(Threadcomm, AThreadThatEndsWithoutFinishingIsReported) {
+  const Threadcomm team = make<Threadcomm>(MPIX_Threadcomm_init, comm, 2);
+  harness::on_threads(2, [&](int) { EXPECT_MPI(MPIX_Threadcomm_start(team)); });
+  harness::on_threads(2, [&](int) {
+    const int code = MPIX_Threadcomm_start(team);
+    EXPECT_MPI_ERROR(code, MPI_ERR_COMM);
+    EXPECT_NE(harness::error_string(code).find("MPIX_Threadcomm_finish"), std::string::npos);
+  });
+}
+
 PROCESS_TEST(Threadcomm, Misuse) {
   MPI_Comm team = MPI_COMM_NULL;
   EXPECT_MPI_ERROR(MPIX_Threadcomm_init(comm, rank == 0 ? 0 : 1, &team), MPI_ERR_ARG);

@@ -10,3 +10,6 @@ foreach(way errors-are-fatal errors-abort)
   mpix_add_mpi_test(NAME endings.${way} PROCESSES 2 TIMEOUT 30 COMMAND mpix_endings ${way}
                     STATUS failure OUTPUT "MPI_Send.*4321")
 endforeach()
+mpix_add_mpi_test(NAME endings.finalize-beside-a-wait PROCESSES 1 TIMEOUT 30
+                  COMMAND mpix_endings finalize STATUS failure
+                  OUTPUT "MPI_Finalize: another thread is still in a blocking call")

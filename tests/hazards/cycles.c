@@ -59,6 +59,21 @@ static void run_cycles(int count) {
   for (int i = 0; i < count; ++i) cycle();
 }
 
+/* UCX makes a pool of some 150 KB when a message first arrives before its receive, and keeps it.
+   Sooner or later that happens to a message of the set-up, so it is made to happen now. */
+static void fill_pools_of_base(void) {
+  static char data[4096];
+  const int next = (process + 1) % processes, previous = (process + processes - 1) % processes;
+  for (int bytes = 1; processes > 1 && bytes <= (int)sizeof data; bytes *= 4) {
+    MPI_Request request;
+    MPI_Isend(data, bytes, MPI_BYTE, next, 0, MPI_COMM_WORLD, &request);
+    MPI_Probe(previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    char copy[sizeof data];
+    MPI_Recv(copy, bytes, MPI_BYTE, previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  }
+}
+
 int main(int argc, char** argv) {
   CHECK(argc == 2 || argc == 3);
   const int cycles = atoi(argv[1]);
@@ -66,13 +81,15 @@ int main(int argc, char** argv) {
   begin();
   if (argc == 3) MPIX_Comm_create_endpoints(MPI_COMM_WORLD, 2 / processes, MPI_INFO_NULL, lasting);
   /* Tables and the base's pools reach their sizes. */
+  fill_pools_of_base();
   run(cycles / 10);
   usleep(100000); /* Freed endpoints close in the background. */
   const long descriptors = count_descriptors(), mappings = count_mappings(), heap = heap_bytes();
   run(cycles);
 
-  /* Half of the least block that malloc gives, for each of 10,000 cycles. */
-  const long heap_slack = 160000, mapping_slack = 8;
+  /* For each cycle, less than half of the least block that malloc gives. The rest is for bounded
+     tables, such as the chunks of requests, 16 KiB for each endpoint that is open at one time. */
+  const long heap_slack = 6 * cycles + 100000, mapping_slack = 8;
   int level = 0;
   for (int tries = 0; !level && tries < 250; ++tries) {
     /* Visitors that have closed are forgotten when the next one comes. */
@@ -82,8 +99,11 @@ int main(int argc, char** argv) {
             heap_bytes() <= heap + heap_slack;
     MPI_Allreduce(MPI_IN_PLACE, &level, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
   }
-  printf("process %d: descriptors %ld to %ld, mappings %ld to %ld, heap %ld to %ld\n", process,
-         descriptors, count_descriptors(), mappings, count_mappings(), heap, heap_bytes());
+  printf(
+      "process %d: descriptors %ld to %ld, mappings %ld to %ld, heap %ld to %ld (%.1f for each "
+      "cycle)\n",
+      process, descriptors, count_descriptors(), mappings, count_mappings(), heap, heap_bytes(),
+      (double)(heap_bytes() - heap) / cycles);
   fflush(stdout);
   CHECK(level);
   return MPI_Finalize();

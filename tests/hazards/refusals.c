@@ -1,8 +1,8 @@
 /* usage: refusals WHAT WHO WHEN
    The kernel refuses `copy` (process_vm_readv and writev), `reserve` (fallocate), `segment`
-   (memfd_create), `thread` (the progress thread's eventfd) or `size` (ulimit -f), to the `last`
-   process or to `all`, `before` or `after` the endpoints are made. Says "delivered", or else the
-   one error that all processes got. */
+   (memfd_create), `thread` (the progress thread's eventfd), `descriptors` (both) or `size` (ulimit
+   -f), to the `last` process or to `all`, `before` or `after` the endpoints are made. Says
+   "delivered", or else the one error that all processes got. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <linux/filter.h>
@@ -39,6 +39,9 @@ static void refuse(const char* what) {
   } else if (strcmp(what, "segment") == 0) {
     refuse_call(SYS_memfd_create, ENOSYS);
   } else if (strcmp(what, "thread") == 0) {
+    refuse_call(SYS_eventfd2, EMFILE);
+  } else if (strcmp(what, "descriptors") == 0) {
+    refuse_call(SYS_memfd_create, EMFILE);
     refuse_call(SYS_eventfd2, EMFILE);
   } else {
     CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){65536, 65536}) == 0);

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <functional>
 #include <map>
 
 #include "net/local/ring.hpp"
@@ -24,6 +25,7 @@ inline void fill_packet(std::byte* payload, std::size_t bytes, Address from, std
 struct Checker final : Receiver {
   bool deliver(Address from, const Envelope& envelope,
                std::span<const std::byte> payload) override {
+    if (declines && declines(from)) return false;
     check(from, envelope, payload);
     return true;
   }
@@ -41,6 +43,7 @@ struct Checker final : Receiver {
 
   std::map<Address, std::uint64_t> received;
   std::uint64_t total = 0;
+  std::function<bool(Address)> declines;
 };
 
 }  // namespace mpix::net::local

@@ -73,6 +73,37 @@ INSTANTIATE_TEST_SUITE_P(, LocalPorts,
                          testing::Values(threads::Reach::process, threads::Reach::node),
                          [](const auto& info) { return info.index == 0 ? "thread" : "shm"; });
 
+TEST_P(LocalPorts, ADeclinedPacketHoldsUpItsRingAlone) {
+  Station& held = add();
+  Station& other = add();
+  ASSERT_TRUE(earn_ring(held));
+  hub.checker.declines = [&](Address from) { return from == held.contact->address; };
+  held.fill(hub);
+  EXPECT_FALSE(hub.poll());
+  EXPECT_TRUE(hub.port->needs_poll());
+  EXPECT_FALSE(held.send(hub));
+  EXPECT_TRUE(other.send(hub));
+  EXPECT_TRUE(hub.poll());
+  hub.checker.declines = nullptr;
+  expect_all_delivered();
+}
+
+TEST_P(LocalPorts, OrderHoldsWhilePacketsAreDeclinedAndRingsChangeHands) {
+  std::mt19937 random;
+  hub.checker.declines = [&](Address) { return random() % 4 == 0; };
+  for (int i = 0; i < 2 * Mailbox::ring_count; ++i) add();
+  for (int step = 0; step < 60000; ++step) {
+    // The busy senders change now and then, so rings are recalled with packets in them.
+    const auto busy = step / 6000 * 7 + random() % (Mailbox::ring_count + 4);
+    Station& sender = stations[1 + busy % (stations.size() - 1)];
+    sender.send(hub);
+    stations[random() % stations.size()].poll();
+    if (step % 2 == 0) hub.poll();
+  }
+  hub.checker.declines = nullptr;
+  expect_all_delivered();
+}
+
 TEST_P(LocalPorts, IdlePeersGiveWayToABusyOne) {
   for (int i = 0; i < 2 * Mailbox::ring_count + 1; ++i) EXPECT_TRUE(earn_ring(add())) << i;
   EXPECT_FALSE(stations[1].link(hub).has_ring());

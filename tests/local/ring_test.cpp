@@ -21,7 +21,7 @@ void write(Ring& ring, Position end, std::size_t bytes, Address from, std::uint6
 }
 
 void read(Ring& ring, Checker& checker, std::uint32_t limit) {
-  ring.consume(limit, [&](auto... packet) { checker.deliver(packet...); });
+  ring.consume(limit, [&](auto... packet) { return checker.deliver(packet...); });
 }
 
 int claims_until_full(Ring& ring, std::size_t bytes) {

@@ -10,16 +10,11 @@
 #include <thread>
 
 #include "core/endpoint/task.hpp"
+#include "core/endpoint/unexpected.hpp"
 #include "core/handles.hpp"
 
 namespace mpix::core {
 namespace {
-
-bool matches(Key receive, Key message) {
-  return receive.context == message.context &&
-         (receive.source() == MPI_ANY_SOURCE || receive.source() == message.source()) &&
-         (receive.tag() == MPI_ANY_TAG || receive.tag() == message.tag());
-}
 
 // With few tags the queues are long, and with many the table grows.
 class Random : public testing::TestWithParam<int> {

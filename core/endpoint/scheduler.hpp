@@ -1,0 +1,57 @@
+// Advances an endpoint's nonblocking tasks. A task is polled for a while after each step, and then
+// parked until its wake source fires, so tasks that cannot advance cost other messages nothing.
+#pragma once
+
+#include <atomic>
+
+#include "core/endpoint/line.hpp"
+#include "core/endpoint/request.hpp"
+#include "core/endpoint/task.hpp"
+
+namespace mpix::core {
+
+class Scheduler {
+ public:
+  explicit Scheduler(Endpoint& endpoint) : endpoint_(endpoint) {}
+
+  // ---- Called without the endpoint's lock ----
+
+  // Starts the task. The request completes when it has finished.
+  void launch(Request& request, Task task);
+  // Advances the tasks that are not parked, and says whether any moved.
+  bool run();
+  bool has_work() const;
+  // Destroys the tasks, when no other thread can reach the endpoint.
+  void abandon_all();
+
+  // ---- Called under the lock ----
+
+  // Makes the tasks that wait for this source runnable, and rings the doorbell.
+  void wake(const WakeSource& source);
+
+ private:
+  struct Entry : Filed {
+    Entry(Request& request, Task task) : request(request), strand(std::in_place, std::move(task)) {}
+
+    Request& request;
+    std::optional<Strand> strand;  // gone once it has finished
+    std::optional<Error> error;
+    int fruitless_polls = 0;
+  };
+
+  bool advance(Line<Entry> entries, std::size_t added);
+  bool park(Entry& entry);
+  void take_signals(std::uint64_t bits);
+
+  Endpoint& endpoint_;
+  Line<Entry> runnable_;
+  KeyTable parked_;
+  std::size_t count_ = 0;
+  std::size_t advancing_ = 0;  // threads that have taken tasks out
+  bool missed_ = false;
+  // Written under the lock.
+  std::atomic<std::size_t> unparked_{0};
+  std::atomic<std::uint64_t> awaited_signals_{0};
+};
+
+}  // namespace mpix::core
