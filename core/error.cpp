@@ -33,12 +33,14 @@ bool is_ours(int code) { return code > 0 && code < MPI_ERR_LASTCODE && (code & m
 
 }  // namespace
 
-int Error::code_for(std::string_view call) const {
+int Error::code_for(std::string_view call) const noexcept try {
   if (*what() == '\0') return code_;
   const std::lock_guard lock(strings().mutex);
   const int index = std::exchange(strings().next, (strings().next + 1) % table_size);
   strings().table[index] = text("{}: {}", call, what()).substr(0, MPI_MAX_ERROR_STRING - 1);
   return index << index_shift | marker | error_class();
+} catch (const std::bad_alloc&) {
+  return code_;
 }
 
 Error out_of_memory() noexcept { return *no_memory; }

@@ -23,8 +23,8 @@ class Error : public std::runtime_error {
 
   int error_class() const { return code_ & 0x7f; }
 
-  // The code to hand to the user. Its string names the call and the cause.
-  int code_for(std::string_view call) const;
+  // The code to hand to the user. Its string names the call and the cause, memory allowing.
+  int code_for(std::string_view call) const noexcept;
 
  private:
   int code_;
