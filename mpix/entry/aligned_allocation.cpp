@@ -3,6 +3,7 @@
 //
 // Before glibc 2.38, memalign never reuses a block that it gave out if the pieces that it split
 // off have been taken meanwhile. A program that made and freed such objects would grow for ever.
+#include <cstddef>
 #include <cstdint>
 #include <new>
 

@@ -126,6 +126,8 @@ int reduce_local(Forward base, const void* left, void* right, MPI_Count count, M
                  MPI_Op op) {
   const core::Datatype* type = core::find_predefined_datatype(handle);
   if (count < 0) core::fail(MPI_ERR_COUNT, "the count is {}", count);
+  if (count > 0 && !core::has_kind_of(handle, MPI_DATATYPE_NULL))
+    core::fail(MPI_ERR_TYPE, "{:#x} is not a datatype", static_cast<unsigned>(handle));
   if (type == nullptr || count == 0) return base();
   // With a predefined type neither can be MPI_BOTTOM.
   if (left == nullptr || right == nullptr) core::fail(MPI_ERR_BUFFER, "a buffer is a null pointer");

@@ -1,6 +1,7 @@
 // Threads that change one info while endpoints read it.
 #include <barrier>
 #include <string>
+#include <thread>
 
 #include "tests/behaviour/communicator_tools.hpp"
 

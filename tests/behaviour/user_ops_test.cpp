@@ -1,6 +1,9 @@
 // What users' ops may rely on, and reductions that are local or lopsided.
 #include <atomic>
 #include <climits>
+#include <numeric>
+#include <thread>
+#include <utility>
 
 #include "tests/behaviour/communicator_tools.hpp"
 
@@ -97,7 +100,8 @@ struct State {
 };
 void destroy(void* state) { static_cast<State*>(state)->destroyed = true; }
 
-RANKS_TEST(CallbackWithState, Op) {
+// MPICH 5 does not destroy the state when a reduction outlives MPI_Op_free.
+RANKS_TEST(CallbackWithState, Op, .endpoints_only = true) {
   const auto add = [](void* left, void* right, MPI_Count count, MPI_Datatype, void* state) {
     EXPECT_FALSE(static_cast<State*>(state)->destroyed);
     for (int i = 0; i < count; ++i) static_cast<int*>(right)[i] += static_cast<int*>(left)[i];
