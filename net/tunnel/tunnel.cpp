@@ -106,12 +106,6 @@ bool Tunnel::fetch(std::unique_ptr<Packet> receive, const Window& window,
   return true;
 }
 
-void Tunnel::consume(std::unique_ptr<Packet> packet) {
-  if (packet->header.credit == 0) return;
-  packet->become_reply(credit, packet->header.credit);
-  send(std::move(packet));
-}
-
 void Tunnel::track(std::unique_ptr<Packet> operation) {
   ++outstanding_;
   ++outstanding_with_[rank_of(operation->header.to)];

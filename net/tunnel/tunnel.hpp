@@ -45,7 +45,11 @@ class Tunnel final : public Transport {
   // False if no tag is free. The packet has the kind `fetch_receive`.
   bool fetch(std::unique_ptr<Packet> receive, const Window& window, std::span<std::byte> into);
   // Ends the life of a packet that has arrived, and gives its sender the credit that it asks for.
-  void consume(std::unique_ptr<Packet> packet);
+  void consume(std::unique_ptr<Packet> packet) {
+    if (packet->header.credit == 0) return;
+    packet->become_reply(credit, packet->header.credit);
+    send(std::move(packet));
+  }
   void close(Address address);
 
   void track(std::unique_ptr<Packet> operation);

@@ -25,7 +25,8 @@ TunnelLink::~TunnelLink() {
   if (unwatch_ && !gone_) tunnel_.send(std::move(unwatch_));
 }
 
-std::unique_ptr<Packet> TunnelLink::make_packet(std::uint32_t kind, std::size_t bytes) const {
+inline std::unique_ptr<Packet> TunnelLink::make_packet(std::uint32_t kind,
+                                                       std::size_t bytes) const {
   return Packet::make({own_, peer_, 0, 0, static_cast<std::uint32_t>(bytes), kind});
 }
 
@@ -94,7 +95,8 @@ bool TunnelPort::forget(Address peer) {
 }
 
 // False if the receiver declines the packet, which then stays first in the queue.
-bool TunnelPort::pass_on_first(PacketQueue& queue, Receiver& receiver) {
+[[gnu::always_inline]] inline bool TunnelPort::pass_on_first(PacketQueue& queue,
+                                                             Receiver& receiver) {
   Packet& packet = queue.front();
   const Header& header = packet.header;
   if (header.kind < pull) {

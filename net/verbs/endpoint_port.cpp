@@ -87,8 +87,6 @@ PeerLink* EndpointPort::link_from(Address sender) {
 
 bool EndpointPort::poll(Receiver& receiver) {
   receiver_ = &receiver;
-  bool worked = !declining_.empty() && deliver_declined();
-  bool lacked_memory = false;
   ibv_wc entries[entries_per_poll];
   const int count = ibv_poll_cq(queues_.cq(), entries_per_poll, entries);
   if (count > 0) {
@@ -97,7 +95,7 @@ bool EndpointPort::poll(Receiver& receiver) {
       try {
         take(entries[i]);
       } catch (const std::bad_alloc&) {
-        lacked_memory = true;
+        lacked_memory_ = has_news_ = true;
       }
     }
     // Before any status invites more.
@@ -110,9 +108,8 @@ bool EndpointPort::poll(Receiver& receiver) {
   polled_since_arming_.store(count < entries_per_poll, std::memory_order_relaxed);
   if (--polls_until_clock_ == 0) tick(count < entries_per_poll);
   if (!due_.empty()) flush_due();
-  if (!ended_fetches_.empty() || has_losses_) worked |= tell_receiver();
-  if (lacked_memory) throw std::bad_alloc();
-  return count > 0 || worked;
+  const bool told = (!ended_fetches_.empty() || has_news_) && tell_receiver();
+  return count > 0 || told;
 }
 
 bool EndpointPort::deliver_declined() {
@@ -181,8 +178,7 @@ void EndpointPort::tick(bool cq_is_empty) {
 
   if (cq_is_empty) queues_.reap();
   std::erase_if(timed_, [&](PeerLink* link) { return !(link->in_timed_list_ = link->tick(now)); });
-  has_timers_.store(!timed_.empty() || !due_.empty() || !declining_.empty() || has_losses_ ||
-                        queues_.has_retired(),
+  has_timers_.store(!timed_.empty() || !due_.empty() || has_news_ || queues_.has_retired(),
                     std::memory_order_relaxed);
 }
 
@@ -193,13 +189,21 @@ void EndpointPort::flush_due() {
 }
 
 // Each is struck off only after its call, which may throw.
-bool EndpointPort::tell_receiver() {
+[[gnu::noinline]] bool EndpointPort::tell_receiver() {
   has_timers_.store(true, std::memory_order_relaxed);
   bool told = !ended_fetches_.empty();
   for (; !ended_fetches_.empty(); ended_fetches_.pop_front()) {
     receiver_->fetched(ended_fetches_.front().cookie, ended_fetches_.front().succeeded);
   }
-  if (!has_losses_) return told;
+  told |= deliver_declined();
+  if (has_losses_) told |= report_losses();
+  has_news_ = has_losses_ || !declining_.empty();
+  if (std::exchange(lacked_memory_, false)) throw std::bad_alloc();
+  return told;
+}
+
+bool EndpointPort::report_losses() {
+  bool told = false;
   bool postponed = false;
   for (auto& [address, link] : links_) {
     if (!link.loss_unreported_) continue;
@@ -239,11 +243,12 @@ void EndpointPort::add_due(PeerLink& link) {
 
 void EndpointPort::add_declining(PeerLink& link) {
   declining_.push_back(&link);
+  has_news_ = true;
   has_timers_.store(true, std::memory_order_relaxed);
 }
 
 void EndpointPort::note_loss(PeerLink& link) {
-  link.loss_unreported_ = has_losses_ = true;
+  link.loss_unreported_ = has_losses_ = has_news_ = true;
   has_timers_.store(true, std::memory_order_relaxed);
 }
 

@@ -42,6 +42,7 @@ class EndpointPort final : public Port {
   void flush_due();
   bool deliver_declined();
   bool tell_receiver();
+  bool report_losses();
   // Both texts are static, so that this needs no memory.
   void break_down(const char* what, const char* why = nullptr);
   std::string describe_breakdown() const;
@@ -74,7 +75,9 @@ class EndpointPort final : public Port {
   std::vector<PeerLink*> timed_;      // await or owe an acknowledgement
   std::vector<PeerLink*> declining_;  // keep packets that the receiver has declined
   std::list<Fetch> ended_fetches_;
-  bool has_losses_ = false;               // that the receiver has yet to hear of
+  bool has_losses_ = false;     // that the receiver has yet to hear of
+  bool lacked_memory_ = false;  // for an arrival, which the poll has yet to say
+  bool has_news_ = false;       // either of those, or declined packets: one test for each poll
   const char* datagram_fault_ = nullptr;  // the UD QP's first failed completion
   const char* breakdown_ = nullptr;       // why the port can do nothing more
   const char* breakdown_cause_ = nullptr;

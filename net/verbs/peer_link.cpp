@@ -1,4 +1,4 @@
-// A link's data path, its connection's state machine, and its close.
+// A link's data path, and its connection's state machine.
 #include "net/verbs/peer_link.hpp"
 
 #include <algorithm>
@@ -8,13 +8,6 @@
 
 namespace mpix::net::verbs {
 namespace {
-
-// A peer that has gone answers no goodbye. Each probe meanwhile repeats the last acknowledgement.
-constexpr Time goodbye_patience{1000};
-// After this much silence, the peer's process is asked whether the peer has closed. One that has
-// been heard would have said goodbye, so it is more likely to be slow.
-constexpr Time first_contact_patience{25};
-constexpr Time later_patience{500};
 
 Capacity datagram_capacity(const QueueSizes& own, const Card& peer) {
   return Capacity::of(std::min<int>(own.datagram_bytes, peer.datagram_bytes),
@@ -36,7 +29,7 @@ PeerLink::PeerLink(EndpointPort& port, Contact peer)
 }
 
 // Puts the link on the port's lists.
-inline void PeerLink::schedule() {
+void PeerLink::schedule() {
   if (!in_timed_list_) [[unlikely]] {
     port_.add_timed(*this);
   }
@@ -58,6 +51,10 @@ std::byte* PeerLink::reserve(std::size_t bytes) {
   if (channel_.has_room()) [[likely]] {
     return channel_.reserve(bytes);
   }
+  return refuse();
+}
+
+[[gnu::noinline]] std::byte* PeerLink::refuse() {
   channel_.await_room();
   schedule();
   return nullptr;
@@ -156,46 +153,6 @@ void PeerLink::complete_send(const SendQueue& queue, void* read, ibv_wc_status s
     hang_up();
   } else if (read != nullptr) {
     connection_->complete_read(queue, read);
-  }
-}
-
-bool PeerLink::tick(Time now) {
-  channel_.tick(now);
-  inquire();
-  if (life_ == Life::leaving) {
-    if (channel_.waited() >= goodbye_patience) close(Life::closed);
-  } else if (port_.timeout_ != Time{} && channel_.waited() >= port_.timeout_) {
-    timed_out_ = true;
-    lose();
-  }
-  schedule();
-  if (!channel_.quiet()) return true;
-  if (rc_ != Rc::ready || !queues_.should_signal_tail(connection_->packets())) return false;
-  signal_next_ = true;
-  return !channel_.send_status(Route::connection);
-}
-
-// A peer that closed before it had heard of this endpoint has said no goodbye, and its QP is gone.
-// The questions come at growing intervals, and one at a time.
-void PeerLink::inquire() {
-  if (question_) {
-    const Presence::Answer answer = question_->load();
-    if (answer == Presence::Answer::awaited) return;
-    question_.reset();
-    if (answer == Presence::Answer::closed && life_ < Life::closed) return close(Life::closed);
-  }
-  const Time waited = channel_.waited();
-  if (waited < waited_at_question_) waited_at_question_ = {};
-  const Time patience = channel_.has_heard() ? later_patience : first_contact_patience;
-  if (port_.presence_ == nullptr || waited < std::max(patience, 2 * waited_at_question_)) return;
-  net::Card own;
-  own.address = port_.address_;
-  port_.describe(own);
-  try {
-    question_ = port_.presence_->ask(own, address());
-    waited_at_question_ = waited;
-  } catch (const std::bad_alloc&) {
-    return;  // the next tick asks again
   }
 }
 
@@ -305,60 +262,6 @@ bool PeerLink::fetch(const Window& window, std::span<std::byte> into, void* cook
   }
   if (!flush()) port_.add_due(*this);
   return true;
-}
-
-// The goodbye goes only when all else is acknowledged: the peer may vanish as soon as it hears it.
-bool PeerLink::drain() {
-  if (life_ == Life::open) {
-    life_ = Life::draining;
-    if (!channel_.was_used()) close(Life::closed);
-    if (!channel_.all_acknowledged()) channel_.probe();
-    schedule();
-  }
-  if (life_ == Life::draining && channel_.all_acknowledged()) {
-    channel_.reserve(0);  // first, since it may throw
-    life_ = Life::leaving;
-    channel_.use_datagrams();
-    commit_control(Control::goodbye);
-  } else if (life_ == Life::leaving && channel_.all_acknowledged()) {
-    close(Life::closed);
-  }
-  return life_ >= Life::closed && !channel_.wants_flush();
-}
-
-void PeerLink::close(Life life) {
-  life_ = life;
-  channel_.abandon();
-  drop_connection();
-  windows_.clear();
-}
-
-void PeerLink::lose() {
-  if (life_ >= Life::closed) return;
-  const bool had_left = life_ == Life::leaving;
-  close(Life::lost);
-  if (!had_left) port_.note_loss(*this);
-}
-
-void PeerLink::report_loss(Receiver& receiver) {
-  const std::string cause = timed_out_
-                                ? text("nothing was acknowledged for {} s (MPIX_VERBS_TIMEOUT){}{}",
-                                       static_cast<double>(port_.timeout_.count()) / 1000,
-                                       first_fault_.empty() ? "" : "; before that, ", first_fault_)
-                                : port_.describe_breakdown();
-  const std::string reason =
-      text("verbs on {} cannot reach an endpoint of process {}: {}", queues_.adapter().name(),
-           static_cast<int>(process_of(address())), cause);
-  // Small sends complete before they are acknowledged, so no request is left to carry this error.
-  if (const std::uint64_t dropped = channel_.dropped() - reported_drops_; dropped > 0) {
-    warn(text(
-        "process {} drops {} unacknowledged packet{}, so messages whose sends have completed "
-        "may be lost: {}",
-        static_cast<int>(process_of(port_.address_)), dropped, dropped == 1 ? "" : "s", reason));
-    reported_drops_ += dropped;
-  }
-  receiver.lost(address(), reason);
-  loss_unreported_ = false;
 }
 
 }  // namespace mpix::net::verbs

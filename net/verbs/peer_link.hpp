@@ -79,6 +79,7 @@ class PeerLink final : public Link, Channel::Ends {
 
   bool is_fresh() const { return life_ == Life::open && !channel_.was_used(); }
   void schedule();
+  std::byte* refuse();
   void inquire();
   template <class... Arguments>
   void note_fault(fmt::format_string<const Arguments&...> format, const Arguments&... arguments);

@@ -37,6 +37,7 @@ endfunction()
 
 mpix_add_verbs_group(fake-jobs fake "verbs;everyday")
 mpix_add_verbs_group(fake-behaviour fake_behaviour verbs)
+mpix_add_verbs_group(fake-proposals fake_proposals verbs)
 mpix_add_verbs_group(fake-large fake_large large)
 # The sanitizers' shadow memory is more than an emulated processor gets through.
 if(NOT MPIX_SANITIZE)

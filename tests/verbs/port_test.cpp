@@ -132,11 +132,15 @@ TEST(Port, DropsAndCountsPacketsOfAnotherJob) {
   EXPECT_TRUE(rig[1].received.empty());
 }
 
+Options impatient(Mode mode, std::chrono::milliseconds timeout) {
+  Options options = in_mode(mode);
+  options.timeout = timeout;
+  return options;
+}
+
 TEST(Port, SilentPeerIsLostAfterTheTimeout) {
   for (const Mode mode : {Mode::ud, Mode::rc}) {
-    Options options = in_mode(mode);
-    options.timeout = 700ms;
-    Rig rig(options, 3);
+    Rig rig(impatient(mode, 700ms), 3);
     rig.send(rig[0], rig[1], 100, 8);
     rig[1].stopped = true;
     while (rig[0].try_send(rig[1])) {
@@ -154,9 +158,7 @@ TEST(Port, SilentPeerIsLostAfterTheTimeout) {
 
 TEST(Port, PeerThatDeclinesOrLacksMemoryIsLostOnlyIfItAlsoFallsSilent) {
   for (const Mode mode : {Mode::ud, Mode::rc}) {
-    Options options = in_mode(mode);
-    options.timeout = 600ms;
-    Rig rig(options, 3);
+    Rig rig(impatient(mode, 600ms), 3);
     rig.send(rig[0], rig[1], 20, 8);
     rig.send(rig[0], rig[2], 20, 8);
     rig[1].declines = rig[2].declines = {rig[0].card->address};
@@ -177,9 +179,7 @@ TEST(Port, PeerThatDeclinesOrLacksMemoryIsLostOnlyIfItAlsoFallsSilent) {
 }
 
 TEST(Port, DeclinedPacketsComeBeforeTheWordOfALoss) {
-  Options options = in_mode(Mode::ud);
-  options.timeout = 50ms;
-  Rig rig(options);
+  Rig rig(impatient(Mode::ud, 50ms));
   rig[1].declines = {rig[0].card->address};
   ASSERT_TRUE(rig[0].try_send(rig[1], 8));
   rig[0].stopped = true;
@@ -193,9 +193,7 @@ TEST(Port, DeclinedPacketsComeBeforeTheWordOfALoss) {
 
 TEST(Port, DrainDeliversAndThePeerGivesItsQpBack) {
   for (const Mode mode : all_modes) {
-    Options options = in_mode(mode);
-    options.timeout = 300ms;
-    Rig rig(options);
+    Rig rig(impatient(mode, 300ms));
     rig.all_to_all(5);
     while (rig[0].try_send(rig[1])) {
     }
