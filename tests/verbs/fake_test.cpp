@@ -268,6 +268,17 @@ TEST(Fake, LostLastAcknowledgementIsNoTimeout) {
   EXPECT_EQ(rig[0].losses + rig[1].losses, "");
 }
 
+TEST(Fake, APortThatClosesReportsWhatItDrops) {
+  Options options = in_mode(Mode::ud);
+  options.timeout = 50ms;
+  Rig rig(options);
+  rig[1].stopped = true;
+  for (int i = 0; i < 3; ++i) ASSERT_TRUE(rig[0].try_send(rig[1], 8));
+  testing::internal::CaptureStderr();
+  rig.close(rig[0]);
+  EXPECT_HOLDS(testing::internal::GetCapturedStderr(), "process 0 drops 3 unacknowledged packets");
+}
+
 TEST(Fake, BrokenConnectionLosesNothing) {
   Rig rig(in_mode(Mode::rc), 6, ordinary_memlock);
   rig.all_to_all(20);

@@ -146,10 +146,7 @@ TEST(Port, SilentPeerIsLostAfterTheTimeout) {
     while (rig[0].try_send(rig[1])) {
     }
     rig.send(rig[0], rig[2], 50);
-    testing::internal::CaptureStderr();
     rig.until([&] { return !rig[0].losses.empty(); });
-    EXPECT_PRED_FORMAT2(testing::IsSubstring, "process 0 drops",
-                        testing::internal::GetCapturedStderr());
     EXPECT_NE(rig[0].losses.find("0.7 s (MPIX_VERBS_TIMEOUT)"), std::string::npos);
     for (int i = 0; i < 100; ++i) ASSERT_TRUE(rig[0].try_send(rig[1]));
     rig.close(rig[0]);
