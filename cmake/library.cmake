@@ -28,7 +28,7 @@ target_include_directories(mpix_threads PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(mpix_threads PUBLIC Threads::Threads PkgConfig::HWLOC)
 
 mpix_add_layer(mpix_net STATIC net)
-# Only fmt's headers are used, so that it is no run-time need.
+target_sources(mpix_net PRIVATE ${CMAKE_CURRENT_LIST_DIR}/fmt.cpp)
 target_include_directories(mpix_net SYSTEM PUBLIC
                            $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(mpix_net PUBLIC mpix_threads mpix_base PkgConfig::VERBS ${CMAKE_DL_LIBS})

@@ -8,16 +8,9 @@
 namespace mpix::core {
 namespace {
 
-// MPICH keeps the class in the low 7 bits and a message number in bits 8-18. It has no message
-// with all those bits set, which leaves bits 19-29 for an index into our table.
-constexpr int class_bits = 0x7f;
-constexpr int marker = 0x7ff00;
-constexpr int index_shift = 19;
-constexpr int table_size = 2048;
-
 struct Strings {
   std::mutex mutex;
-  std::array<std::string, table_size> table;
+  std::array<std::string, abi::error_indexes> table;
   int next = 0;
 };
 
@@ -29,16 +22,14 @@ Strings& strings() {
 // Copies share its text.
 const Error* const no_memory = new Error(MPI_ERR_NO_MEM, "out of memory");
 
-bool is_ours(int code) { return code > 0 && code < MPI_ERR_LASTCODE && (code & marker) == marker; }
-
 }  // namespace
 
 int Error::code_for(std::string_view call) const noexcept try {
   if (*what() == '\0') return code_;
   const std::lock_guard lock(strings().mutex);
-  const int index = std::exchange(strings().next, (strings().next + 1) % table_size);
-  strings().table[index] = text("{}: {}", call, what()).substr(0, MPI_MAX_ERROR_STRING - 1);
-  return index << index_shift | marker | error_class();
+  const int index = std::exchange(strings().next, (strings().next + 1) % abi::error_indexes);
+  strings().table[index] = fmt::format("{}: {}", call, what()).substr(0, MPI_MAX_ERROR_STRING - 1);
+  return abi::make_error_code(error_class(), index);
 } catch (const std::bad_alloc&) {
   return code_;
 }
@@ -60,15 +51,16 @@ Error current_error() {
 }
 
 std::optional<int> class_of_code(int code) {
-  if (code == error_class_endpoints || is_ours(code)) return code & class_bits;
+  if (code == error_class_endpoints || abi::index_in_error_code(code)) return abi::class_of(code);
   return {};
 }
 
 std::optional<std::string> string_of_code(int code) {
   if (code == error_class_endpoints) return "Invalid number or use of endpoints";
-  if (!is_ours(code)) return {};
+  const auto index = abi::index_in_error_code(code);
+  if (!index) return {};
   const std::lock_guard lock(strings().mutex);
-  return strings().table[code >> index_shift];
+  return strings().table[*index];
 }
 
 }  // namespace mpix::core

@@ -2,14 +2,13 @@
 // error codes that stand for it outside.
 #pragma once
 
-#include <mpi.h>
-
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
-#include "net/text.hpp"
+#include "core/abi/abi.hpp"
+#include "net/log.hpp"
 
 namespace mpix::core {
 
@@ -21,7 +20,7 @@ class Error : public std::runtime_error {
   // A code that the base or a user's callback returned, to be passed on as it is.
   explicit Error(int code) : runtime_error(""), code_(code) {}
 
-  int error_class() const { return code_ & 0x7f; }
+  int error_class() const { return abi::class_of(code_); }
 
   // The code to hand to the user. Its string names the call and the cause, memory allowing.
   int code_for(std::string_view call) const noexcept;
@@ -34,7 +33,7 @@ template <class... Arguments>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(int error_class,
                                                  fmt::format_string<const Arguments&...> cause,
                                                  Arguments... arguments) {
-  throw Error(error_class, text<Arguments...>(cause, arguments...));
+  throw Error(error_class, fmt::vformat(cause, fmt::make_format_args(arguments...)));
 }
 
 // MPI_ERR_NO_MEM. It allocates nothing.

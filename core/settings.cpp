@@ -90,13 +90,13 @@ std::vector<std::string> words(Value value) {
   return result;
 }
 
-net::PathSet paths(Value value) {
-  net::PathSet result;
+net::TransportSet transports(Value value) {
+  net::TransportSet result;
   for (const std::string& word : words(lower_case(value))) {
-    const auto* const path = std::find_if(net::all_paths.begin(), net::all_paths.end(),
-                                          [&](net::Path path) { return name_of(path) == word; });
-    if (path == net::all_paths.end()) throw BadValue{};
-    result.add(*path);
+    const auto* const id = std::find_if(net::all_transports.begin(), net::all_transports.end(),
+                                        [&](net::TransportId id) { return name_of(id) == word; });
+    if (id == net::all_transports.end()) throw BadValue{};
+    result.add(*id);
   }
   return result;
 }
@@ -108,7 +108,8 @@ std::vector<std::string> devices(Value value) {
     const std::size_t colon = device.find(':');
     if (colon == 0) throw BadValue{};
     if (colon == std::string::npos) continue;
-    device = text("{}:{}", device.substr(0, colon), integer(device.substr(colon + 1), 1, 255));
+    device =
+        fmt::format("{}:{}", device.substr(0, colon), integer(device.substr(colon + 1), 1, 255));
   }
   return result;
 }
@@ -119,7 +120,7 @@ static_assert(Options::least_cq_size == 32 && Options::most_qps_per_peer == 8,
 constexpr Setting table[] = {
     {"MPIX_TRANSPORTS", "thread,shm,verbs,mpi", "a list of thread, shm, verbs and mpi",
      "The allowed transports. The first in that order that reaches a peer carries its traffic.",
-     [](Settings& to, Value value) { to.transports = paths(value); }},
+     [](Settings& to, Value value) { to.transports = transports(value); }},
     {"MPIX_MAX_ENDPOINTS", "auto", "auto, or a number from 1 to 65536",
      "The most endpoints that a process may have alive. auto shares the node among its processes.",
      [](Settings& to, Value value) { to.max_endpoints = integer_or_auto(value, 1, 65536); }},
@@ -204,7 +205,7 @@ Settings read_settings(const char* const* environment) {
                                              [&](const Setting& row) { return row.name == name; });
     if (setting == std::end(table)) {
       settings.warnings.push_back(
-          text("{} is not a setting and is ignored; mpix-info lists the settings", name));
+          fmt::format("{} is not a setting and is ignored; mpix-info lists the settings", name));
     } else if (!value.empty()) {
       try {
         setting->read(settings, value);

@@ -7,20 +7,17 @@
 #include <string_view>
 #include <vector>
 
-#include "net/card.hpp"
-#include "net/verbs/options.hpp"
+#include "net/transport_options.hpp"
 
 namespace mpix::core {
 
-struct Settings {
-  net::PathSet transports;
+struct Settings : net::TransportOptions {
   std::optional<int> max_endpoints;
   bool ordinary_lock = false;
   std::chrono::milliseconds stall{};
   bool check = false;
   bool bind_to_cores = false;
   bool statistics = false;
-  net::verbs::Options verbs;
   std::vector<std::string> warnings;  // for the caller to print
 };
 

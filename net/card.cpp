@@ -1,4 +1,4 @@
-// The process's directory of cards.
+// Routing, and the process's directory of cards.
 #include "net/card.hpp"
 
 #include <mutex>
@@ -26,6 +26,19 @@ void forget(const Card* card) {
 }
 
 }  // namespace
+
+std::optional<TransportId> route(const Card& one, const Card& other) {
+  const Locality distance = process_of(one.address) == process_of(other.address) ? Locality::process
+                            : one.node == other.node                             ? Locality::node
+                                                                                 : Locality::job;
+  const TransportSet common = one.transports & other.transports;
+  for (const TransportId id : all_transports) {
+    if (common.has(id) && traits_of(id).locality >= distance) return id;
+  }
+  return {};
+}
+
+bool allows_direct_access(const Card& card) { return card.transports.has(TransportId::thread); }
 
 Contact remember_card(const Card& card) {
   const std::lock_guard lock(directory().mutex);

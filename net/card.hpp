@@ -3,10 +3,11 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <memory>
-#include <string_view>
+#include <optional>
 
-#include "net/verbs/card.hpp"
+#include "net/transport_list.hpp"
 
 namespace mpix::net {
 
@@ -24,43 +25,41 @@ constexpr Process process_of(Address address) {
   return static_cast<Process>(static_cast<std::uint64_t>(address) >> 32);
 }
 
-// The transports, in order of preference.
-enum class Path : std::uint8_t { thread, shm, verbs, mpi };
-inline constexpr std::array all_paths{Path::thread, Path::shm, Path::verbs, Path::mpi};
-
-constexpr std::string_view name_of(Path path) {
-  return std::array<std::string_view, 4>{"thread", "shm", "verbs", "mpi"}[static_cast<int>(path)];
+// Where the address of a transport's port begins in a card.
+constexpr std::size_t address_offset(std::size_t transport) {
+  std::size_t offset = 0;
+  for (std::size_t i = 0; i < transport; ++i) offset += transport_traits[i].address_bytes;
+  return offset;
 }
 
-class PathSet {
- public:
-  constexpr bool has(Path path) const { return (bits_ & bit(path)) != 0; }
-  constexpr void add(Path path) { bits_ |= bit(path); }
-  constexpr void remove(Path path) { bits_ &= ~bit(path); }
-  constexpr void keep_only(PathSet other) { bits_ &= other.bits_; }
-  constexpr bool operator==(const PathSet&) const = default;
-
- private:
-  static constexpr std::uint32_t bit(Path path) { return 1U << static_cast<int>(path); }
-  std::uint32_t bits_ = 0;
-};
-
-// Where an endpoint's mailbox lies: in a segment that its process holds open.
-struct MailboxCard {
-  std::uint64_t segment = 0;  // unique in the job
-  std::int32_t pid = 0;
-  std::int32_t descriptor = -1;
-  std::uint32_t index = 0;
-};
-
-// Plain bytes, which travel with every call that builds a communicator.
+// An endpoint's business card, as MPICH calls it: plain bytes, which travel with every call that
+// builds a communicator. Only a transport knows what its own port's address means.
 struct Card {
+  template <TransportId id, class Value>
+  Value port_address() const {
+    static_assert(sizeof(Value) <= traits_of(id).address_bytes);
+    Value value;
+    std::memcpy(static_cast<void*>(&value), &port_addresses[address_offset(index_of(id))],
+                sizeof value);
+    return value;
+  }
+  template <TransportId id, class Value>
+  void set_port_address(const Value& value) {
+    static_assert(sizeof value <= traits_of(id).address_bytes);
+    std::memcpy(&port_addresses[address_offset(index_of(id))], &value, sizeof value);
+  }
+
   Address address{};
   Process node{};  // the first process of the node
-  PathSet paths;
-  MailboxCard mailbox;
-  verbs::Card verbs;
+  TransportSet transports;
+  std::array<std::byte, address_offset(all_transports.size())> port_addresses{};
 };
+
+// The transport that carries all traffic between two endpoints, the same in both directions.
+std::optional<TransportId> route(const Card& one, const Card& other);
+
+// Whether the endpoint lets others of its process read and write its buffers in place.
+bool allows_direct_access(const Card& card);
 
 // A process keeps one copy of each card, for as long as anything refers to it.
 using Contact = std::shared_ptr<const Card>;

@@ -12,6 +12,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -41,8 +42,8 @@ struct Envelope {
   std::uint8_t kind = 0;  // below 128
 };
 
-// A buffer that its owner has opened to one peer. Travels inside a packet.
-struct Window {
+// Lets one peer fetch from a buffer, as UCX's rkey does. It travels inside a packet.
+struct RemoteKey {
   std::uint64_t address = 0;
   std::uint64_t key = 0;
 };
@@ -86,12 +87,12 @@ class Link {
   virtual bool peer_gone() = 0;
 
   // Lets the peer fetch from the buffer until it is withdrawn. Nothing: use packets.
-  virtual std::optional<Window> expose(std::span<const std::byte> /*buffer*/) { return {}; }
-  virtual void withdraw(const Window& /*window*/) {}
+  virtual std::optional<RemoteKey> expose(std::span<const std::byte> /*buffer*/) { return {}; }
+  virtual void withdraw(const RemoteKey& /*rkey*/) {}
 
-  // Starts to fill `into` from the start of the peer's window; a later poll reports the end.
+  // Starts to fill `into` from the start of the peer's rkey; a later poll reports the end.
   // False: use packets.
-  virtual bool fetch(const Window& /*window*/, std::span<std::byte> /*into*/, void* /*cookie*/) {
+  virtual bool fetch(const RemoteKey& /*rkey*/, std::span<std::byte> /*into*/, void* /*cookie*/) {
     return false;
   }
 
@@ -179,6 +180,24 @@ struct PortRequest {
   Presence* presence = nullptr;           // likewise; without one, a silent peer can only time out
 };
 
+// How a thread that waits for traffic of a transport must call its serve().
+enum class Polling : std::uint8_t {
+  none,        // the transport rings the doorbell, or makes its descriptor readable
+  periodic,    // it has nothing to sleep on
+  continuous,  // likewise, and a transfer moves only as fast as it is served
+};
+
+// What the progress thread has found, and so how soon it should come back.
+struct Tick {
+  bool worked = false;
+  bool urgent = false;  // even without work, it should not back off
+};
+
+struct EndpointCap {
+  int endpoints = std::numeric_limits<int>::max();
+  std::string reason;  // the limit that decides
+};
+
 // Any thread may call a transport, holding no endpoint's lock. It outlives its ports.
 class Transport {
  public:
@@ -199,6 +218,17 @@ class Transport {
   // Does the work that belongs to no one endpoint, without blocking, and says whether there
   // was any. Work found for a port shows in its needs_poll() and rings its doorbell.
   virtual bool serve() = 0;
+  // The same, for the progress thread.
+  virtual Tick tick() { return {serve()}; }
+  virtual Polling polling() const { return Polling::none; }
+
+  // The most endpoints that its devices give this process.
+  virtual EndpointCap endpoint_cap() const { return {}; }
+
+  // For a transport that must not be left with traffic at MPI_Finalize. The balance is packets sent
+  // less packets received: when its sum over the job is 0, none is in flight.
+  virtual std::int64_t balance() const { return 0; }
+  virtual bool idle() const { return true; }
 };
 
 }  // namespace mpix::net

@@ -35,11 +35,11 @@ void full_fence() {
 
 #ifdef __SANITIZE_THREAD__
 namespace {
-std::atomic<int> abroad;
+std::atomic<int> other_process;
 }
 
-void release_abroad() { abroad.fetch_add(1, std::memory_order_release); }
-void acquire_from_abroad() { abroad.load(std::memory_order_acquire); }
+void release_to_other_process() { other_process.fetch_add(1, std::memory_order_release); }
+void acquire_from_other_process() { other_process.load(std::memory_order_acquire); }
 #endif
 
 void fence_for_all(Reach reach) {

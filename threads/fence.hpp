@@ -38,12 +38,12 @@ inline void prefetch_for_writing(const void* line) {
 // whatever comes from one to follow all that went to any before. Otherwise they are nothing.
 #ifdef __SANITIZE_THREAD__
 inline constexpr bool sanitized = true;
-void release_abroad();
-void acquire_from_abroad();
+void release_to_other_process();
+void acquire_from_other_process();
 #else
 inline constexpr bool sanitized = false;
-inline void release_abroad() {}
-inline void acquire_from_abroad() {}
+inline void release_to_other_process() {}
+inline void acquire_from_other_process() {}
 #endif
 
 // For the body of a spin loop.

@@ -21,7 +21,7 @@ Bitmap bitmap_of(const std::vector<int>& numbers) {
 
 // The processes that were given one mask.
 struct Party {
-  Topology topology;
+  NodeTopology topology;
   int processes = 0;
   std::vector<int> won;  // indices of its homes
 };
@@ -77,7 +77,7 @@ class Dealer {
 };
 
 struct Binder {
-  Topology topology;
+  NodeTopology topology;
   void (*complain)(int error);
   std::atomic<bool> complained{false};
 };
@@ -88,7 +88,7 @@ constinit thread_local int bound_core = -1;
 
 }  // namespace
 
-std::vector<int> divide_cores(const Topology& node, std::span<const std::vector<int>> masks,
+std::vector<int> divide_cores(const NodeTopology& node, std::span<const std::vector<int>> masks,
                               int process) {
   std::map<std::vector<int>, Party> by_mask;
   std::vector<Party*> parties;
@@ -113,7 +113,7 @@ std::vector<int> divide_cores(const Topology& node, std::span<const std::vector<
   return part;
 }
 
-void start_binding(const Topology& topology, void (*complain)(int error)) {
+void start_binding(const NodeTopology& topology, void (*complain)(int error)) {
   binder = new Binder{topology, complain};
 }
 
@@ -132,14 +132,15 @@ void bind_thread_once(int home) {
   if (bound_core < 0) bind_thread(home);
 }
 
-int memory_node(const Topology& topology, int home) {
+int memory_node(const NodeTopology& topology, int home) {
   const hwloc_obj* thread =
       hwloc_get_pu_obj_by_os_index(topology.handle(), topology.home(home).front());
   return hwloc_bitmap_first(thread->nodeset);
 }
 
 // Without HWLOC_MEMBIND_STRICT, binding is Linux's preference. A refusal costs only speed.
-MemoryAtHome::MemoryAtHome(const Topology& topology, int home) : topology_(topology), home_(home) {
+MemoryAtHome::MemoryAtHome(const NodeTopology& topology, int home)
+    : topology_(topology), home_(home) {
   if (hwloc_get_nbobjs_by_type(topology.handle(), HWLOC_OBJ_NUMANODE) < 2) return;
   constexpr int flags = HWLOC_MEMBIND_THREAD | HWLOC_MEMBIND_BYNODESET;
   hwloc_membind_policy_t policy{};

@@ -1,19 +1,17 @@
 // The timer thread, on ppoll.
 #include "threads/timer_thread.hpp"
 
-#include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <system_error>
 
 namespace mpix::threads {
 
-TimerThread::TimerThread(const char* name, const std::vector<int>& processors, int descriptor,
-                         Tick tick)
+TimerThread::TimerThread(const char* name, const std::vector<int>& processors,
+                         const std::vector<int>& descriptors, Tick tick)
     : event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (event_ < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
   // The new thread inherits the mask, so there is no moment at which it could take a signal.
@@ -27,7 +25,9 @@ TimerThread::TimerThread(const char* name, const std::vector<int>& processors, i
     sigset_t before{};
   } const blocked;
   try {
-    thread_ = std::thread(&TimerThread::run, this, descriptor, std::move(tick));
+    std::vector<pollfd> watched{{event_, POLLIN, 0}};
+    for (const int descriptor : descriptors) watched.push_back({descriptor, POLLIN, 0});
+    thread_ = std::thread(&TimerThread::run, this, std::move(watched), std::move(tick));
   } catch (...) {
     close(event_);
     throw;
@@ -49,11 +49,10 @@ TimerThread::~TimerThread() {
 
 void TimerThread::wake() const { eventfd_write(event_, 1); }
 
-void TimerThread::run(int descriptor, const Tick& tick) {
+void TimerThread::run(std::vector<pollfd> watched, const Tick& tick) {
   while (!stopping_) {
     const auto nanoseconds = tick().count();
     const timespec timeout{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
-    std::array<pollfd, 2> watched{{{event_, POLLIN, 0}, {descriptor, POLLIN, 0}}};
     ppoll(watched.data(), watched.size(), &timeout, nullptr);
     if (eventfd_t count = 0; watched[0].revents != 0) eventfd_read(event_, &count);
   }

@@ -1,6 +1,8 @@
 // A background thread that calls a function whenever its time is up or a descriptor is readable.
 #pragma once
 
+#include <poll.h>
+
 #include <atomic>
 #include <chrono>
 #include <functional>
@@ -15,8 +17,9 @@ class TimerThread {
   // Returns how long to sleep at most.
   using Tick = std::function<std::chrono::nanoseconds()>;
 
-  // Runs on any of `processors`, even if its creator is pinned. `descriptor` may be -1.
-  TimerThread(const char* name, const std::vector<int>& processors, int descriptor, Tick tick);
+  // Runs on any of `processors`, even if its creator is pinned.
+  TimerThread(const char* name, const std::vector<int>& processors,
+              const std::vector<int>& descriptors, Tick tick);
   ~TimerThread();
   TimerThread(const TimerThread&) = delete;
   TimerThread& operator=(const TimerThread&) = delete;
@@ -24,7 +27,7 @@ class TimerThread {
   void wake() const;
 
  private:
-  void run(int descriptor, const Tick& tick);
+  void run(std::vector<pollfd> watched, const Tick& tick);
 
   int event_;
   std::atomic<bool> stopping_{false};

@@ -53,7 +53,7 @@ int distance(hwloc_topology_t topology, int thread, const std::string& device) {
 
 }  // namespace
 
-Topology::Topology(Devices devices) {
+NodeTopology::NodeTopology(Devices devices) {
   hwloc_topology_t topology = nullptr;
   if (hwloc_topology_init(&topology) != 0) throw std::bad_alloc();
   topology_.reset(topology, hwloc_topology_destroy);
@@ -72,14 +72,14 @@ Topology::Topology(Devices devices) {
   allow(allowed);
 }
 
-Topology Topology::confined_to(const std::vector<int>& allowed) const {
-  Topology confined = *this;
+NodeTopology NodeTopology::confined_to(const std::vector<int>& allowed) const {
+  NodeTopology confined = *this;
   confined.allow(allowed);
   return confined;
 }
 
 // A process whose set is unknown may use the whole node.
-void Topology::allow(const std::vector<int>& allowed) {
+void NodeTopology::allow(const std::vector<int>& allowed) {
   hwloc_topology_t topology = topology_.get();
   allowed_.clear();
   cores_.clear();
@@ -102,11 +102,12 @@ void Topology::allow(const std::vector<int>& allowed) {
   if (allowed_.empty() && !allowed.empty()) allow({});
 }
 
-int Topology::hardware_threads() const {
+int NodeTopology::hardware_threads() const {
   return hwloc_get_nbobjs_by_type(topology_.get(), HWLOC_OBJ_PU);
 }
 
-std::vector<int> Topology::nearest_devices(int index, std::span<const std::string> devices) const {
+std::vector<int> NodeTopology::nearest_devices(int index,
+                                               std::span<const std::string> devices) const {
   std::vector<int> nearest;
   int least = INT_MAX;
   for (int i = 0; i < std::ssize(devices); ++i) {
@@ -118,8 +119,8 @@ std::vector<int> Topology::nearest_devices(int index, std::span<const std::strin
   return nearest;
 }
 
-int Topology::device_for(int home, std::span<const std::string> devices, int process,
-                         int node_processes) const {
+int NodeTopology::device_for(int home, std::span<const std::string> devices, int process,
+                             int node_processes) const {
   const std::vector<int> nearest = nearest_devices(home, devices);
   // Processes with cores of their own take turns in the order of those, whatever their ranks.
   const bool cores_are_shared = cores() * node_processes > node_cores_;

@@ -10,15 +10,15 @@ struct hwloc_topology;
 
 namespace mpix::threads {
 
-class Topology {
+class NodeTopology {
  public:
   enum class Devices { ignore, find };
 
   // Reads this machine, or the one that HWLOC_SYNTHETIC or HWLOC_XMLFILE describes.
-  explicit Topology(Devices devices = Devices::ignore);
+  explicit NodeTopology(Devices devices = Devices::ignore);
 
   // The same node, for a process that was given those hardware threads.
-  Topology confined_to(const std::vector<int>& allowed) const;
+  NodeTopology confined_to(const std::vector<int>& allowed) const;
 
   hwloc_topology* handle() const { return topology_.get(); }
   int hardware_threads() const;

@@ -4,34 +4,34 @@
 // Whatever is passed by reference, or named by a PartOf, must outlive the task.
 #pragma once
 
-#include "core/collectives/turn.hpp"
+#include "core/collectives/invocation.hpp"
 
 namespace mpix::core::collectives {
 
-Task barrier(Turn turn);
-Task broadcast(Turn turn, Buffer data, int root);
+Task barrier(Invocation call);
+Task broadcast(Invocation call, Buffer data, int root);
 
 // Parts are numbered by rank.
-Task gather(Turn turn, Buffer from, PartOf into, int root);
-Task scatter(Turn turn, PartOf from, Buffer into, int root);
-Task allgather(Turn turn, Buffer from, PartOf into);
-Task alltoall(Turn turn, const Operation& operation);
+Task gather(Invocation call, Buffer from, PartOf into, int root);
+Task scatter(Invocation call, PartOf from, Buffer into, int root);
+Task allgather(Invocation call, Buffer from, PartOf into);
+Task alltoall(Invocation call, const Operation& operation);
 
 // With the root `everyone` this is MPI_Allreduce.
-Task reduce(Turn turn, Buffer from, Buffer into, const Reduction& reduction, int root);
-Task reduce_scatter(Turn turn, const Operation& operation);
-Task scan(Turn turn, Buffer from, Buffer into, const Reduction& reduction, bool inclusive);
+Task reduce(Invocation call, Buffer from, Buffer into, const Reduction& reduction, int root);
+Task reduce_scatter(Invocation call, const Operation& operation);
+Task scan(Invocation call, Buffer from, Buffer into, const Reduction& reduction, bool inclusive);
 
-Task exchange_with_neighbours(Turn turn, const Operation& operation);
+Task exchange_with_neighbours(Invocation call, const Operation& operation);
 
 // These serve intercommunicators too. The first swaps a part with every peer, and the others are
 // a root's sends or receives, with those ranks that wanted() accepts.
-Task exchange_with_all(Turn turn, PartOf from, PartOf into);
-Task send_to_each(Turn turn, PartOf from, Callback<bool, int> wanted);
-Task receive_from_each(Turn turn, PartOf into, Callback<bool, int> wanted);
+Task exchange_with_all(Invocation call, PartOf from, PartOf into);
+Task send_to_each(Invocation call, PartOf from, Callback<bool, int> wanted);
+Task receive_from_each(Invocation call, PartOf into, Callback<bool, int> wanted);
 
-// A collective on an intercommunicator, with a turn on its local part.
-Task between_groups(Turn across, Turn local, const Operation& operation);
+// A collective on an intercommunicator, with a call on its local part.
+Task between_groups(Invocation across, Invocation local, const Operation& operation);
 
 // All that a reduce-scatter sends, as one buffer.
 Buffer joined(const Parts& parts, int count);

@@ -7,15 +7,15 @@ namespace {
 
 constexpr auto every_rank = [](int) { return true; };
 
-Task swap_between_leaders(Turn across, Buffer from, Buffer into) {
+Task swap_between_leaders(Invocation across, Buffer from, Buffer into) {
   if (across.rank() != 0) co_return;
   Pending sent = across.send(from, 0);
   const Outcome outcome = co_await across.receive(into, 0);
-  check_exact(*across.seat, outcome.bytes, into.bytes(), 0);
+  check_exact(*across.sync, outcome.bytes, into.bytes(), 0);
   co_await sent;
 }
 
-Task as_root(Turn across, const Operation& operation) {
+Task as_root(Invocation across, const Operation& operation) {
   const Buffer data = operation.receive.first;
   if (operation.kind == Collective::broadcast) {
     const std::size_t bytes = data.bytes();
@@ -27,26 +27,26 @@ Task as_root(Turn across, const Operation& operation) {
     co_await send_to_each(across, operation.send, every_rank);
   } else {
     const Outcome outcome = co_await across.receive(data, 0);
-    check_exact(*across.seat, outcome.bytes, data.bytes(), 0);
+    check_exact(*across.sync, outcome.bytes, data.bytes(), 0);
   }
 }
 
 // Rank 0 passes on what the root sent, even if its own count is another.
-Task receive_broadcast(Turn across, Turn local, Buffer data, int root) {
+Task receive_broadcast(Invocation across, Invocation local, Buffer data, int root) {
   Scratch room;
   Buffer passed = data;
   if (local.rank() == 0) {
     std::size_t bytes = 0;
     co_await across.receive(bytes_of(bytes), root);
-    check_exact(*local.seat, bytes, data.bytes(), root);
+    check_exact(*local.sync, bytes, data.bytes(), root);
     if (bytes != data.bytes()) passed = room.bytes(bytes);
     co_await across.receive(passed, root);
   }
   co_await broadcast(local, passed, 0);
-  deliver(*local.seat, passed, data, root);
+  deliver(*local.sync, passed, data, root);
 }
 
-Task allgather_between(Turn across, Turn local, const Operation& operation) {
+Task allgather_between(Invocation across, Invocation local, const Operation& operation) {
   const PackedParts packed(operation.receive, across.communicator->peer_count());
   Pending sent = across.send(operation.send.first, 0);
   if (local.rank() == 0) co_await receive_from_each(across, packed, every_rank);
@@ -55,7 +55,7 @@ Task allgather_between(Turn across, Turn local, const Operation& operation) {
   packed.unpack(packed.all(), operation.receive);
 }
 
-Task reduce_between(Turn across, Turn local, const Operation& operation) {
+Task reduce_between(Invocation across, Invocation local, const Operation& operation) {
   const bool scattered = operation.kind == Collective::reduce_scatter;
   const Buffer from = joined(operation.send, scattered ? local.size() : 1);
   const Buffer into = operation.receive.first;
@@ -86,7 +86,7 @@ Task reduce_between(Turn across, Turn local, const Operation& operation) {
 
 }  // namespace
 
-Task between_groups(Turn across, Turn local, const Operation& operation) {
+Task between_groups(Invocation across, Invocation local, const Operation& operation) {
   const int root = operation.root;
   if (root == MPI_PROC_NULL) co_return;
   if (root == MPI_ROOT) {

@@ -22,21 +22,21 @@ struct Record {
 // The records that pass through this rank: one for each rank of its subtree, if it is a leader.
 class Relay {
  public:
-  Relay(const Turn& turn, int root)
-      : origin(turn.teams().place(root)),
-        column(leaders(turn, origin)),
-        tree(column, origin.team),
+  Relay(const Invocation& call, int root)
+      : origin(call.teams().place(root)),
+        column(leaders(call, origin)),
+        tree(column.tree(origin.team)),
         leader(column.slicing.owner(0, column.index())),
         // A tree would spare the root nothing.
-        used(turn.size() - teams().size(origin.team) > 3),
-        first_(teams().start(tree.teams().first)) {
-    if (!used || turn.seat->member() != leader) return;
-    const int count = teams().start(tree.teams().end) - first_;
+        used(call.size() - teams().size(origin.team) > 3),
+        first_(teams().start(tree.subtree().first)) {
+    if (!used || call.sync->member() != leader) return;
+    const int count = teams().start(tree.subtree().end) - first_;
     records_ = reinterpret_cast<Record*>(room_.bytes(count * sizeof(Record)).origin);
     std::uninitialized_default_construct_n(records_, count);
   }
 
-  Record& record(Place place) const {
+  Record& record(TeamPlace place) const {
     return records_[teams().start(place.team) + place.member - first_];
   }
   Buffer records(Range of_teams) const {
@@ -54,28 +54,28 @@ class Relay {
 
   Task up() const {
     for (int level = 0; level < tree.levels(); ++level) {
-      const Tree::Branch branch = tree.branch(level);
-      if (branch.head >= 0) co_await column.receive(records(branch.teams), branch.head);
+      const BinomialTree::Branch branch = tree.branch(level);
+      if (branch.head >= 0) co_await column.receive(records(branch.nodes), branch.head);
     }
-    if (tree.parent() >= 0) co_await column.send(records(tree.teams()), tree.parent());
+    if (tree.parent() >= 0) co_await column.send(records(tree.subtree()), tree.parent());
   }
 
   Task down() const {
-    if (tree.parent() >= 0) co_await column.receive(records(tree.teams()), tree.parent());
+    if (tree.parent() >= 0) co_await column.receive(records(tree.subtree()), tree.parent());
     for (int level = tree.levels() - 1; level >= 0; --level) {
-      const Tree::Branch branch = tree.branch(level);
-      if (branch.head >= 0) co_await column.send(records(branch.teams), branch.head);
+      const BinomialTree::Branch branch = tree.branch(level);
+      if (branch.head >= 0) co_await column.send(records(branch.nodes), branch.head);
     }
   }
 
-  const Place origin;
+  const TeamPlace origin;
   const Column column;
-  const Tree tree;
+  const BinomialTree tree;
   const int leader;
   const bool used;
 
  private:
-  const Teams& teams() const { return column.turn.teams(); }
+  const Teams& teams() const { return column.call.teams(); }
   bool outside(int rank) const { return teams().place(rank).team != origin.team; }
 
   int first_;
@@ -83,100 +83,100 @@ class Relay {
   Record* records_ = nullptr;
 };
 
-Task team_scatter(Seat& seat, PartOf from, Buffer into, int root) {
+Task team_scatter(TeamSync& sync, PartOf from, Buffer into, int root) {
   const auto take = [&](int, PartOf roots) {
-    deliver(seat, roots(seat.member()), into, seat.rank_of(root));
+    deliver(sync, roots(sync.member()), into, sync.rank_of(root));
   };
-  co_await team_share(seat, from, root, take);
+  co_await team_share(sync, from, root, take);
 }
 
-Task gather_across_teams(Turn turn, Buffer from, PartOf into, int root) {
-  Seat& seat = *turn.seat;
-  const Relay relay(turn, root);
-  if (seat.team() != relay.origin.team) {
+Task gather_across_teams(Invocation call, Buffer from, PartOf into, int root) {
+  TeamSync& sync = *call.sync;
+  const Relay relay(call, root);
+  if (sync.team() != relay.origin.team) {
     Record record;
     if (relay.used) {
       record.fill(from);
-      co_await team_gather(seat, bytes_of(record), relay, relay.leader);
-      if (seat.member() == relay.leader) co_await relay.up();
+      co_await team_gather(sync, bytes_of(record), relay, relay.leader);
+      if (sync.member() == relay.leader) co_await relay.up();
     }
-    if (record.direct()) co_await turn.send(from, root);
+    if (record.direct()) co_await call.send(from, root);
     co_return;
   }
 
-  const auto of_member = [&](int member) { return into(seat.rank_of(member)); };
-  co_await team_gather(seat, from, of_member, relay.leader);
-  if (turn.rank() != root) co_return;
+  const auto of_member = [&](int member) { return into(sync.rank_of(member)); };
+  co_await team_gather(sync, from, of_member, relay.leader);
+  if (call.rank() != root) co_return;
   if (relay.used) co_await relay.up();
-  for (int rank = 0; rank < turn.size(); ++rank) {
+  for (int rank = 0; rank < call.size(); ++rank) {
     if (!relay.recorded(rank)) continue;
-    deliver(seat, relay.record(turn.teams().place(rank)).contents(), into(rank), rank);
+    deliver(sync, relay.record(call.teams().place(rank)).contents(), into(rank), rank);
   }
   const auto direct = [&](int rank) { return relay.direct(rank); };
-  co_await receive_from_each(turn, into, direct);
+  co_await receive_from_each(call, into, direct);
 }
 
-Task scatter_across_teams(Turn turn, PartOf from, Buffer into, int root) {
-  Seat& seat = *turn.seat;
-  const Relay relay(turn, root);
-  if (seat.team() != relay.origin.team) {
+Task scatter_across_teams(Invocation call, PartOf from, Buffer into, int root) {
+  TeamSync& sync = *call.sync;
+  const Relay relay(call, root);
+  if (sync.team() != relay.origin.team) {
     Record record;
     if (relay.used) {
-      if (seat.member() == relay.leader) co_await relay.down();
-      co_await team_scatter(seat, relay, bytes_of(record), relay.leader);
+      if (sync.member() == relay.leader) co_await relay.down();
+      co_await team_scatter(sync, relay, bytes_of(record), relay.leader);
     }
     if (record.direct()) {
-      co_await turn.receive(into, root);
+      co_await call.receive(into, root);
     } else {
-      deliver(seat, record.contents(), into, root);
+      deliver(sync, record.contents(), into, root);
     }
     co_return;
   }
 
-  if (turn.rank() == root) {
+  if (call.rank() == root) {
     if (relay.used) {
-      for (int rank = 0; rank < turn.size(); ++rank) {
-        relay.record(turn.teams().place(rank)).fill(from(rank));
+      for (int rank = 0; rank < call.size(); ++rank) {
+        relay.record(call.teams().place(rank)).fill(from(rank));
       }
       co_await relay.down();
     }
     const auto direct = [&](int rank) { return relay.direct(rank); };
-    co_await send_to_each(turn, from, direct);
+    co_await send_to_each(call, from, direct);
   }
-  const auto of_member = [&](int member) { return from(seat.rank_of(member)); };
-  co_await team_scatter(seat, of_member, into, relay.leader);
+  const auto of_member = [&](int member) { return from(sync.rank_of(member)); };
+  co_await team_scatter(sync, of_member, into, relay.leader);
 }
 
-using Start = Pending (Turn::*)(const Buffer&, int) const;
+using Start = Pending (Invocation::*)(const Buffer&, int) const;
 
-Task with_each(Turn turn, Start start, PartOf parts, Callback<bool, int> wanted) {
-  Window window;
-  for (int rank = 0; rank < turn.communicator->peer_count(); ++rank) {
+Task with_each(Invocation call, Start start, PartOf parts, Callback<bool, int> wanted) {
+  InFlight in_flight;
+  for (int rank = 0; rank < call.communicator->peer_count(); ++rank) {
     if (!wanted(rank)) continue;
-    co_await window.oldest();
-    window.add((turn.*start)(parts(rank), rank));
+    co_await in_flight.oldest();
+    in_flight.add((call.*start)(parts(rank), rank));
   }
-  co_await window.drain();
+  co_await in_flight.drain();
 }
 
 }  // namespace
 
-Task send_to_each(Turn turn, PartOf from, Callback<bool, int> wanted) {
-  return with_each(turn, &Turn::send, from, wanted);
+Task send_to_each(Invocation call, PartOf from, Callback<bool, int> wanted) {
+  return with_each(call, &Invocation::send, from, wanted);
 }
 
-Task receive_from_each(Turn turn, PartOf into, Callback<bool, int> wanted) {
-  return with_each(turn, &Turn::receive, into, wanted);
+Task receive_from_each(Invocation call, PartOf into, Callback<bool, int> wanted) {
+  return with_each(call, &Invocation::receive, into, wanted);
 }
 
-Task gather(Turn turn, Buffer from, PartOf into, int root) {
-  return turn.one_team() ? team_gather(*turn.seat, from, into, root)
-                         : gather_across_teams(turn, from, into, root);
+Task gather(Invocation call, Buffer from, PartOf into, int root) {
+  return call.one_team() ? team_gather(*call.sync, from, into, root)
+                         : gather_across_teams(call, from, into, root);
 }
 
-Task scatter(Turn turn, PartOf from, Buffer into, int root) {
-  return turn.one_team() ? team_scatter(*turn.seat, from, into, root)
-                         : scatter_across_teams(turn, from, into, root);
+Task scatter(Invocation call, PartOf from, Buffer into, int root) {
+  return call.one_team() ? team_scatter(*call.sync, from, into, root)
+                         : scatter_across_teams(call, from, into, root);
 }
 
 }  // namespace mpix::core::collectives

@@ -54,7 +54,7 @@ Buffer kept(Buffer items, int player, int limit) {
 // halves and then gathers them, on the team `root` or on everyone. Every rank needs `into`.
 Task butterfly(Column column, Buffer from, Buffer into, const Reduction& reduction,
                bool halving = false, int root = everyone) {
-  Seat& seat = *column.turn.seat;
+  TeamSync& sync = *column.call.sync;
   const Players players(column.size(), root);
   const int team = column.index();
   const int player = players.player(team);
@@ -62,7 +62,7 @@ Task butterfly(Column column, Buffer from, Buffer into, const Reduction& reducti
     co_await column.send(from, team ^ 1);
     if (root != everyone) co_return;
     const Outcome outcome = co_await column.receive(into, team ^ 1);
-    check_exact(seat, outcome.bytes, into.bytes(), column.rank(team ^ 1));
+    check_exact(sync, outcome.bytes, into.bytes(), column.rank(team ^ 1));
     co_return;
   }
 
@@ -80,7 +80,7 @@ Task butterfly(Column column, Buffer from, Buffer into, const Reduction& reducti
     if (outcome.bytes == theirs.bytes()) {
       merge(reduction, kept(from, player, limit), theirs, team < partner, result);
     } else {
-      check_exact(seat, outcome.bytes, theirs.bytes(), column.rank(partner));
+      check_exact(sync, outcome.bytes, theirs.bytes(), column.rank(partner));
     }
     from = into;
   }
@@ -98,18 +98,19 @@ Task butterfly(Column column, Buffer from, Buffer into, const Reduction& reducti
   if (players.paired(team) && root == everyone) co_await column.send(into, team ^ 1);
 }
 
-Task allreduce_through_leaders(Turn turn, Buffer from, Buffer into, const Reduction& reduction) {
-  Seat& seat = *turn.seat;
+Task allreduce_through_leaders(Invocation call, Buffer from, Buffer into,
+                               const Reduction& reduction) {
+  TeamSync& sync = *call.sync;
   const Scope on_leader{Scope::whole, 0};
-  co_await team_reduce(seat, from, into, reduction, on_leader);
-  if (seat.member() == 0) co_await butterfly(leaders(turn), into, into, reduction);
-  co_await team_broadcast(seat, into, 0);
+  co_await team_reduce(sync, from, into, reduction, on_leader);
+  if (sync.member() == 0) co_await butterfly(leaders(call), into, into, reduction);
+  co_await team_broadcast(sync, into, 0);
 }
 
-Task allreduce_small(const Turn& turn, const Buffer& from, const Buffer& into,
+Task allreduce_small(const Invocation& call, const Buffer& from, const Buffer& into,
                      const Reduction& reduction) {
-  return turn.seat->size() == 1 ? butterfly(leaders(turn), from, into, reduction)
-                                : allreduce_through_leaders(turn, from, into, reduction);
+  return call.sync->size() == 1 ? butterfly(leaders(call), from, into, reduction)
+                                : allreduce_through_leaders(call, from, into, reduction);
 }
 
 // Adds tokens up. They all match if each rank finds its own multiplied by their number.
@@ -128,21 +129,21 @@ struct Tally {
 // Nothing flows back down the tree of a small reduce, so tokens alone cannot settle whether all
 // ranks have large data. A leader that has sends an empty message, then its token, and is owed
 // an answer, which a parent with small data gives as well.
-Task reduce_through_leaders(Turn turn, Buffer from, Buffer into, const Reduction& reduction,
-                            Place root) {
-  Seat& seat = *turn.seat;
-  const Column column = leaders(turn, root);
-  const Scope on_leader{Scope::whole, column.slicing.owner(0, seat.team())};
-  const bool leads = seat.member() == on_leader.root;
+Task reduce_through_leaders(Invocation call, Buffer from, Buffer into, const Reduction& reduction,
+                            TeamPlace root) {
+  TeamSync& sync = *call.sync;
+  const Column column = leaders(call, root);
+  const Scope on_leader{Scope::whole, column.slicing.owner(0, sync.team())};
+  const bool leads = sync.member() == on_leader.root;
   Scratch partial;
-  if (leads && seat.team() != root.team) into = partial.like(from);
-  if (seat.size() > 1) {
-    co_await team_reduce(seat, from, into, reduction, on_leader);
+  if (leads && sync.team() != root.team) into = partial.like(from);
+  if (sync.size() > 1) {
+    co_await team_reduce(sync, from, into, reduction, on_leader);
     from = into;
   }
   if (!leads) co_return;
 
-  const Tree tree(column, root.team);
+  const BinomialTree tree = column.tree(root.team);
   Scratch room;
   for (int level = 0; level < tree.levels(); ++level) {
     const int child = tree.branch(level).head;
@@ -152,29 +153,29 @@ Task reduce_through_leaders(Turn turn, Buffer from, Buffer into, const Reduction
     if (outcome.bytes == 0) {
       std::uint64_t token = 0;
       const bool agreed = false;
-      note_disagreement(seat);
+      note_disagreement(sync);
       co_await column.receive(bytes_of(token), child);
       co_await column.send(bytes_of(agreed), child);
     } else if (outcome.bytes != theirs.bytes()) {
-      check_exact(seat, outcome.bytes, theirs.bytes(), column.rank(child));
+      check_exact(sync, outcome.bytes, theirs.bytes(), column.rank(child));
     } else {
-      merge(reduction, from, theirs, seat.team() < child, into);
+      merge(reduction, from, theirs, sync.team() < child, into);
       from = into;
     }
   }
   if (tree.parent() >= 0) co_await column.send(from, tree.parent());
 }
 
-Task agree_along_tree(Turn turn, Tally& tally, Place root, bool& agreed) {
-  Seat& seat = *turn.seat;
-  const Column column = leaders(turn, root);
-  const int leader = column.slicing.owner(0, seat.team());
+Task agree_along_tree(Invocation call, Tally& tally, TeamPlace root, bool& agreed) {
+  TeamSync& sync = *call.sync;
+  const Column column = leaders(call, root);
+  const int leader = column.slicing.owner(0, sync.team());
   const Scope on_everyone;
-  co_await team_reduce(seat, tally.from(), tally.into(), tally.addition, on_everyone);
-  const bool team_agreed = agreed = tally.unanimous(seat.size());
+  co_await team_reduce(sync, tally.from(), tally.into(), tally.addition, on_everyone);
+  const bool team_agreed = agreed = tally.unanimous(sync.size());
 
-  if (seat.member() == leader) {
-    const Tree tree(column, root.team);
+  if (sync.member() == leader) {
+    const BinomialTree tree = column.tree(root.team);
     unsigned asking = 0;
     for (int level = 0; level < tree.levels(); ++level) {
       const int child = tree.branch(level).head;
@@ -198,62 +199,63 @@ Task agree_along_tree(Turn turn, Tally& tally, Place root, bool& agreed) {
         co_await column.send(bytes_of(agreed), tree.branch(level).head);
     }
   }
-  if (team_agreed) co_await team_broadcast(seat, bytes_of(agreed), leader);
+  if (team_agreed) co_await team_broadcast(sync, bytes_of(agreed), leader);
 }
 
 // Each member reduces its slices for its team, and then along their columns.
-Task reduce_in_slices(Turn turn, Buffer from, Buffer into, const Reduction& reduction, int root) {
-  Seat& seat = *turn.seat;
-  const Place origin = root == everyone ? Place{everyone} : turn.teams().place(root);
+Task reduce_in_slices(Invocation call, Buffer from, Buffer into, const Reduction& reduction,
+                      int root) {
+  TeamSync& sync = *call.sync;
+  const TeamPlace origin = root == everyone ? TeamPlace{everyone} : call.teams().place(root);
   Tally tally(token_for(Collective::reduce, from.bytes(), from.count));
   bool agreed = false;
   if (root == everyone) {
-    co_await allreduce_small(turn, tally.from(), tally.into(), tally.addition);
-    agreed = tally.unanimous(turn.size());
+    co_await allreduce_small(call, tally.from(), tally.into(), tally.addition);
+    agreed = tally.unanimous(call.size());
   } else {
-    co_await agree_along_tree(turn, tally, origin, agreed);
+    co_await agree_along_tree(call, tally, origin, agreed);
   }
-  if (!agreed) note_disagreement(seat);
+  if (!agreed) note_disagreement(sync);
   if (!agreed || from.bytes() == 0) co_return;
 
-  const Slicing slicing = Slicing::of(turn.teams(), from.bytes(), origin);
-  const Range own = slicing.owned(seat.place());
+  const Slicing slicing = Slicing::of(call.teams(), from.bytes(), origin);
+  const Range own = slicing.owned(sync.place());
   const Scope own_items{Scope::scattered, everyone, slicing.start(own.first, from.count)};
-  const bool gets_result = root == everyone || root == turn.rank();
+  const bool gets_result = root == everyone || root == call.rank();
   Scratch room;
   Buffer operand = slicing.cut(from, own);
   const Buffer result = gets_result ? slicing.cut(into, own) : room.like(operand);
-  if (seat.size() > 1) {
-    co_await team_reduce(seat, from, result, reduction, own_items);
+  if (sync.size() > 1) {
+    co_await team_reduce(sync, from, result, reduction, own_items);
     operand = result;
   }
   for (int slice = own.first; slice < own.end; ++slice) {
     const std::size_t first = slicing.start(slice, from.count) - own_items.first;
     const std::size_t count = slicing.cut(from, {slice, slice + 1}).count;
-    const Column column{turn, slicing, slice};
+    const Column column{call, slicing, slice};
     co_await butterfly(column, operand.slice(first, count), result.slice(first, count), reduction,
                        true, origin.team);
   }
 
-  if (seat.size() == 1) co_return;
+  if (sync.size() == 1) co_return;
   const auto place_of = [&](int member) {
-    return slicing.cut(into, slicing.owned({seat.team(), member}));
+    return slicing.cut(into, slicing.owned({sync.team(), member}));
   };
   if (root == everyone) {
-    co_await team_allgather(seat, result, place_of);
-  } else if (seat.team() == origin.team) {
-    co_await team_gather(seat, result, place_of, origin.member);
+    co_await team_allgather(sync, result, place_of);
+  } else if (sync.team() == origin.team) {
+    co_await team_gather(sync, result, place_of, origin.member);
   }
 }
 
 // Teams whose ranks interleave would combine operands out of order, so every rank acts alone.
-Task reduce_apart(Turn turn, Buffer from, Buffer into, const Reduction& reduction, int root) {
-  const Teams* apart = turn.teams().apart();
-  Seat& usual = *turn.seat;
-  Seat alone({std::shared_ptr<void>(), apart}, apart->place(turn.rank()),
-             std::make_shared<Lane>(1));
-  turn.seat = &alone;
-  co_await reduce(turn, from, into, reduction, root);
+Task reduce_apart(Invocation call, Buffer from, Buffer into, const Reduction& reduction, int root) {
+  const Teams* apart = call.teams().apart();
+  TeamSync& usual = *call.sync;
+  TeamSync alone({std::shared_ptr<void>(), apart}, apart->place(call.rank()),
+                 std::make_shared<Lane>(1));
+  call.sync = &alone;
+  co_await reduce(call, from, into, reduction, root);
   try {
     alone.throw_noted();
   } catch (const Error& error) {
@@ -262,13 +264,13 @@ Task reduce_apart(Turn turn, Buffer from, Buffer into, const Reduction& reductio
 }
 
 // Every rank fetches all operands of its own part, and folds them in rank order.
-Task reduce_scatter_directly(Turn turn, const Operation& operation, Buffer result) {
+Task reduce_scatter_directly(Invocation call, const Operation& operation, Buffer result) {
   Scratch room;
-  const Buffer operands = room.like(result.slice(0, result.count * turn.size()));
+  const Buffer operands = room.like(result.slice(0, result.count * call.size()));
   const Parts of_rank(operands.slice(0, result.count));
-  co_await exchange_with_all(turn, operation.send, of_rank);
-  const std::byte* right = of_rank(turn.size() - 1).origin;
-  for (int rank = turn.size() - 2; rank >= 0; --rank) {
+  co_await exchange_with_all(call, operation.send, of_rank);
+  const std::byte* right = of_rank(call.size() - 1).origin;
+  for (int rank = call.size() - 2; rank >= 0; --rank) {
     operation.reduction->combine(of_rank(rank).origin, right, result.origin, result.count);
     right = result.origin;
   }
@@ -282,29 +284,29 @@ bool has_outsize_part(const Parts& parts, std::size_t total) {
 }
 
 // The same result, from operands that are fetched a batch at a time, the highest rank's first.
-Task reduce_scatter_in_batches(Turn turn, const Operation& operation, std::size_t total,
+Task reduce_scatter_in_batches(Invocation call, const Operation& operation, std::size_t total,
                                Buffer result) {
   // Ranks take their operands at different times, so no send may wait for another.
-  std::vector<Pending> sent(turn.size());
-  for (int rank = 0; rank < turn.size(); ++rank) {
-    if (rank != turn.rank()) sent[rank] = turn.send(operation.send(rank), rank);
+  std::vector<Pending> sent(call.size());
+  for (int rank = 0; rank < call.size(); ++rank) {
+    if (rank != call.rank()) sent[rank] = call.send(operation.send(rank), rank);
   }
   const int batch = static_cast<int>(
-      std::min<std::size_t>(total / std::max<std::size_t>(result.count, 1), turn.size()));
+      std::min<std::size_t>(total / std::max<std::size_t>(result.count, 1), call.size()));
   Scratch room;
   const Parts slots(room.like(result.slice(0, result.count * batch)).slice(0, result.count));
   std::vector<Pending> received(batch);
   const auto fetch = [&](int rank) {
-    if (rank >= 0 && rank != turn.rank())
-      received[rank % batch] = turn.receive(slots(rank % batch), rank);
+    if (rank >= 0 && rank != call.rank())
+      received[rank % batch] = call.receive(slots(rank % batch), rank);
   };
-  const int last = turn.size() - 1;
+  const int last = call.size() - 1;
   for (int rank = last; rank > last - batch; --rank) fetch(rank);
   for (int rank = last; rank >= 0; --rank) {
-    const Buffer operand = rank == turn.rank() ? operation.send(rank) : slots(rank % batch);
-    if (rank != turn.rank()) {
+    const Buffer operand = rank == call.rank() ? operation.send(rank) : slots(rank % batch);
+    if (rank != call.rank()) {
       const Outcome outcome = co_await received[rank % batch];
-      check_exact(*turn.seat, outcome.bytes, operand.bytes(), rank);
+      check_exact(*call.sync, outcome.bytes, operand.bytes(), rank);
     }
     if (rank == last) {
       copy(operand, result, 0, result.bytes());
@@ -313,27 +315,27 @@ Task reduce_scatter_in_batches(Turn turn, const Operation& operation, std::size_
     }
     fetch(rank - batch);
   }
-  for (int rank = 0; rank < turn.size(); ++rank) co_await sent[rank];
+  for (int rank = 0; rank < call.size(); ++rank) co_await sent[rank];
 }
 
 // After round k, `partial` covers the 2^k ranks that end with this one.
-Task scan_by_doubling(Turn turn, Buffer from, Buffer into, const Reduction& reduction,
+Task scan_by_doubling(Invocation call, Buffer from, Buffer into, const Reduction& reduction,
                       bool inclusive) {
   Scratch partial_room;
   Scratch room;
   const Buffer partial = inclusive ? into : partial_room.like(from);
   const Buffer theirs = room.like(from);
-  deliver(*turn.seat, from, partial, turn.rank());
-  for (int distance = 1; distance < turn.size(); distance *= 2) {
+  deliver(*call.sync, from, partial, call.rank());
+  for (int distance = 1; distance < call.size(); distance *= 2) {
     Pending sent;
-    if (turn.rank() + distance < turn.size()) sent = turn.send(partial, turn.rank() + distance);
-    const int source = turn.rank() - distance;
+    if (call.rank() + distance < call.size()) sent = call.send(partial, call.rank() + distance);
+    const int source = call.rank() - distance;
     Pending received;
-    if (source >= 0) received = turn.receive(theirs, source);
+    if (source >= 0) received = call.receive(theirs, source);
     co_await sent;
     if (source < 0) continue;
     const Outcome outcome = co_await received;
-    check_exact(*turn.seat, outcome.bytes, theirs.bytes(), source);
+    check_exact(*call.sync, outcome.bytes, theirs.bytes(), source);
     if (outcome.bytes != theirs.bytes()) continue;
     reduction.apply(theirs.origin, partial.origin, partial.count);
     if (inclusive) continue;
@@ -347,19 +349,19 @@ Task scan_by_doubling(Turn turn, Buffer from, Buffer into, const Reduction& redu
 
 }  // namespace
 
-Task reduce(Turn turn, Buffer from, Buffer into, const Reduction& reduction, int root) {
-  if (turn.one_team()) return team_reduce(*turn.seat, from, into, reduction, {Scope::whole, root});
-  if (!reduction.commutative() && turn.teams().apart() != nullptr) {
-    return reduce_apart(turn, from, into, reduction, root);
+Task reduce(Invocation call, Buffer from, Buffer into, const Reduction& reduction, int root) {
+  if (call.one_team()) return team_reduce(*call.sync, from, into, reduction, {Scope::whole, root});
+  if (!reduction.commutative() && call.teams().apart() != nullptr) {
+    return reduce_apart(call, from, into, reduction, root);
   }
   if (from.bytes() < least_sliced) {
-    if (root == everyone) return allreduce_small(turn, from, into, reduction);
+    if (root == everyone) return allreduce_small(call, from, into, reduction);
     // An empty message has a meaning of its own in that tree.
     if (from.bytes() != 0) {
-      return reduce_through_leaders(turn, from, into, reduction, turn.teams().place(root));
+      return reduce_through_leaders(call, from, into, reduction, call.teams().place(root));
     }
   }
-  return reduce_in_slices(turn, from, into, reduction, root);
+  return reduce_in_slices(call, from, into, reduction, root);
 }
 
 Buffer joined(const Parts& parts, int count) {
@@ -368,46 +370,46 @@ Buffer joined(const Parts& parts, int count) {
   return parts(0).slice(0, items);
 }
 
-Task reduce_scatter(Turn turn, const Operation& operation) {
-  Seat& seat = *turn.seat;
-  const Buffer from = joined(operation.send, turn.size());
+Task reduce_scatter(Invocation call, const Operation& operation) {
+  TeamSync& sync = *call.sync;
+  const Buffer from = joined(operation.send, call.size());
   const Buffer into = operation.receive.first;
   Scope own_items{Scope::scattered};
-  for (int rank = 0; rank < turn.rank(); ++rank) own_items.first += operation.send(rank).count;
+  for (int rank = 0; rank < call.rank(); ++rank) own_items.first += operation.send(rank).count;
   Scratch room;
   Buffer result = into;
-  if (turn.one_team()) {
+  if (call.one_team()) {
     // In place, the result lands on items that other members are still reading.
     if (operation.in_place) result = room.like(into);
-    co_await team_reduce(seat, from, result, *operation.reduction, own_items);
-  } else if (from.bytes() < least_direct_part * turn.size()) {
+    co_await team_reduce(sync, from, result, *operation.reduction, own_items);
+  } else if (from.bytes() < least_direct_part * call.size()) {
     const Buffer all = room.like(from);
-    co_await reduce(turn, from, all, *operation.reduction, everyone);
+    co_await reduce(call, from, all, *operation.reduction, everyone);
     result = all.slice(own_items.first, into.count);
   } else {
     const bool in_batches = has_outsize_part(operation.send, from.count);
     Tally tally(token_for(Collective::reduce_scatter, from.bytes(), 2 * from.count + in_batches));
     // The same way as the branch above would take.
-    const bool apart = !operation.reduction->commutative() && turn.teams().apart() != nullptr;
+    const bool apart = !operation.reduction->commutative() && call.teams().apart() != nullptr;
     Task count =
-        (apart ? reduce_apart : reduce)(turn, tally.from(), tally.into(), tally.addition, everyone);
+        (apart ? reduce_apart : reduce)(call, tally.from(), tally.into(), tally.addition, everyone);
     co_await count;
-    if (!tally.unanimous(turn.size())) {
-      note_disagreement(seat);
+    if (!tally.unanimous(call.size())) {
+      note_disagreement(sync);
     } else if (in_batches) {
       // In place, the result lands on items that are still being sent.
       if (operation.in_place) result = room.like(into);
-      co_await reduce_scatter_in_batches(turn, operation, from.count, result);
+      co_await reduce_scatter_in_batches(call, operation, from.count, result);
     } else {
-      co_await reduce_scatter_directly(turn, operation, into);
+      co_await reduce_scatter_directly(call, operation, into);
     }
   }
-  deliver(seat, result, into, turn.rank());
+  deliver(sync, result, into, call.rank());
 }
 
-Task scan(Turn turn, Buffer from, Buffer into, const Reduction& reduction, bool inclusive) {
-  if (!turn.one_team()) return scan_by_doubling(turn, from, into, reduction, inclusive);
-  return team_reduce(*turn.seat, from, into, reduction, {inclusive ? Scope::scan : Scope::exscan});
+Task scan(Invocation call, Buffer from, Buffer into, const Reduction& reduction, bool inclusive) {
+  if (!call.one_team()) return scan_by_doubling(call, from, into, reduction, inclusive);
+  return team_reduce(*call.sync, from, into, reduction, {inclusive ? Scope::scan : Scope::exscan});
 }
 
 }  // namespace mpix::core::collectives

@@ -21,14 +21,14 @@ struct Operands {
 };
 
 // All members come to the same answer, and then either all go on or none does.
-bool same_shapes(Seat& seat, const Operands& own) {
-  for (int member = 0; member < seat.size(); ++member) {
-    const auto theirs = seat.cell(member).get<Operands>();
+bool same_shapes(TeamSync& sync, const Operands& own) {
+  for (int member = 0; member < sync.size(); ++member) {
+    const auto theirs = sync.cell(member).get<Operands>();
     if (theirs.from.count == own.from.count && theirs.kind == own.kind && theirs.root == own.root)
       continue;
-    seat.note(
-        {MPI_ERR_OTHER, text("rank {} called another reduction, or gave another count or root",
-                             seat.rank_of(member))});
+    sync.note({MPI_ERR_OTHER,
+               fmt::format("rank {} called another reduction, or gave another count or root",
+                           sync.rank_of(member))});
     return false;
   }
   return true;
@@ -37,11 +37,11 @@ bool same_shapes(Seat& seat, const Operands& own) {
 // Reads and combines the members' operands, a run of items at a time.
 class Folder {
  public:
-  Folder(Seat& seat, const Reduction& reduction) : seat_(seat), reduction_(reduction) {}
+  Folder(TeamSync& sync, const Reduction& reduction) : sync_(sync), reduction_(reduction) {}
 
   // The origin of a member's items from `first` on, with the count and layout of `model`.
   const std::byte* operand(int member, std::size_t first, const Buffer& model) {
-    const Buffer all = offered(seat_.cell(member));
+    const Buffer all = offered(sync_.cell(member));
     if (all.type == model.type) return all.slice(first, model.count).origin;
     const std::size_t offset = first * model.type->size();
     if (reads_packed(reduction_, model) && all.contiguous()) return all.data() + offset;
@@ -65,21 +65,21 @@ class Folder {
 
   // The same for all members, into a result that may be the operand of member `home`.
   void fold_into(int home, std::size_t first, const Buffer& result) {
-    const bool overwrites = offered(seat_.cell(home)).slice(first, 0).origin == result.origin;
-    if (!overwrites || home >= seat_.size() - 2) return fold(seat_.size(), first, result);
+    const bool overwrites = offered(sync_.cell(home)).slice(first, 0).origin == result.origin;
+    if (!overwrites || home >= sync_.size() - 2) return fold(sync_.size(), first, result);
     const Buffer spare = partial_[0].like(result);
-    fold(seat_.size(), first, spare);
+    fold(sync_.size(), first, spare);
     copy(spare, result, 0, result.bytes());
   }
 
   // Gives each member the fold of the operands up to its own, or up to the one before.
   void scan(bool inclusive, std::size_t first, const Buffer& model) {
     Buffer before = no_buffer();
-    for (int member = 0; member < seat_.size(); ++member) {
+    for (int member = 0; member < sync_.size(); ++member) {
       const Buffer with = partial_[member % 2].like(model);
       if (member == 0) {
         fold(1, first, with);
-      } else if (inclusive || member + 1 < seat_.size()) {
+      } else if (inclusive || member + 1 < sync_.size()) {
         reduction_.combine(before.origin, operand(member, first, model), with.origin, with.count);
       }
       const Buffer& result = inclusive ? with : before;
@@ -89,13 +89,13 @@ class Folder {
   }
 
   void spread(int root, std::size_t first, std::size_t count) {
-    const int home = root == everyone ? seat_.size() - 1 : root;
+    const int home = root == everyone ? sync_.size() - 1 : root;
     const Buffer result = result_of(home, first, count);
     // A user's function knows only the layout of the rank that supplied it.
-    const Buffer own = result_of(seat_.member(), first, count);
+    const Buffer own = result_of(sync_.member(), first, count);
     const Buffer folded = result.type == own.type ? result : partial_[1].like(own);
     fold_into(home, first, folded);
-    for (int member = 0; member < seat_.size(); ++member) {
+    for (int member = 0; member < sync_.size(); ++member) {
       if (member == home ? result.type == own.type : root != everyone) continue;
       copy(folded, result_of(member, first, count), 0, folded.bytes());
     }
@@ -103,21 +103,21 @@ class Folder {
 
  private:
   Buffer result_of(int member, std::size_t first, std::size_t count) const {
-    const auto theirs = seat_.cell(member).get<Operands>();
+    const auto theirs = sync_.cell(member).get<Operands>();
     return Buffer{theirs.into, 0, theirs.from.type}.slice(first, count);
   }
 
-  Seat& seat_;
+  TeamSync& sync_;
   const Reduction& reduction_;
   Scratch converted_[2];
   Scratch partial_[2];
 };
 
 // The items that this member reduces for the whole team, in whole cache lines.
-std::pair<std::size_t, std::size_t> own_slice(const Seat& seat, const Buffer& from, int root) {
+std::pair<std::size_t, std::size_t> own_slice(const TeamSync& sync, const Buffer& from, int root) {
   const int slices =
-      static_cast<int>(std::clamp<std::size_t>(from.bytes() / least_slice, 1, seat.size()));
-  const int index = (seat.member() + seat.size() - std::max(root, 0)) % seat.size();
+      static_cast<int>(std::clamp<std::size_t>(from.bytes() / least_slice, 1, sync.size()));
+  const int index = (sync.member() + sync.size() - std::max(root, 0)) % sync.size();
   const std::size_t grain = std::max<std::size_t>(threads::cache_line / from.type->size(), 1);
   const auto start = [&](int slice) {
     return slice >= slices ? from.count : share_before(slice, slices, from.count / grain) * grain;
@@ -125,19 +125,19 @@ std::pair<std::size_t, std::size_t> own_slice(const Seat& seat, const Buffer& fr
   return {start(index), start(index + 1)};
 }
 
-void reduce_by_reference(Seat& seat, const Buffer& from, const Buffer& into,
+void reduce_by_reference(TeamSync& sync, const Buffer& from, const Buffer& into,
                          const Reduction& reduction, const Scope& scope) {
-  Folder folder(seat, reduction);
+  Folder folder(sync, reduction);
   const auto [start, end] = scope.kind == Scope::scattered
                                 ? std::pair(scope.first, scope.first + into.count)
-                                : own_slice(seat, from, scope.root);
+                                : own_slice(sync, from, scope.root);
   const std::size_t chunk = std::max<std::size_t>(chunk_bytes / from.type->size(), 1);
   for (std::size_t first = start; first < end; first += chunk) {
     const std::size_t count = std::min(chunk, end - first);
     if (scope.kind == Scope::whole) {
       folder.spread(scope.root, first, count);
     } else if (scope.kind == Scope::scattered) {
-      folder.fold_into(seat.member(), first, into.slice(first - start, count));
+      folder.fold_into(sync.member(), first, into.slice(first - start, count));
     } else {
       folder.scan(scope.kind == Scope::scan, first, from.slice(first, count));
     }
@@ -146,19 +146,20 @@ void reduce_by_reference(Seat& seat, const Buffer& from, const Buffer& into,
 
 }  // namespace
 
-void fold_cells(Seat& seat, int members, std::size_t first, const Buffer& into,
+void fold_cells(TeamSync& sync, int members, std::size_t first, const Buffer& into,
                 const Reduction& reduction) {
-  Folder(seat, reduction).fold(members, first, into);
+  Folder(sync, reduction).fold(members, first, into);
 }
 
-Task team_reduce(Seat& seat, Buffer from, Buffer into, const Reduction& reduction, Scope scope) {
-  co_await seat.room();
-  Cell& cell = seat.open(Purpose::reduce);
-  if (from.bytes() <= Cell::room) {
-    offer(seat, cell, from);
-    if (scope.root != everyone && scope.root != seat.member()) co_return;
-    co_await seat.all(Phase::arrived);
-    reduce_cells(seat, into, reduction, scope);
+Task team_reduce(TeamSync& sync, Buffer from, Buffer into, const Reduction& reduction,
+                 Scope scope) {
+  co_await sync.room();
+  SyncCell& cell = sync.open(Purpose::reduce);
+  if (from.bytes() <= SyncCell::room) {
+    offer(sync, cell, from);
+    if (scope.root != everyone && scope.root != sync.member()) co_return;
+    co_await sync.all(Phase::arrived);
+    reduce_cells(sync, into, reduction, scope);
     co_return;
   }
 
@@ -166,12 +167,12 @@ Task team_reduce(Seat& seat, Buffer from, Buffer into, const Reduction& reductio
   const Operands own{from, into.origin, scope.kind, scope.root};
   cell.bytes = from.bytes();
   cell.put(own);
-  seat.post(Phase::arrived);
-  co_await seat.all(Phase::arrived);
-  if (!same_sizes(seat) || !same_shapes(seat, own)) co_return;
-  reduce_by_reference(seat, from, into, reduction, scope);
-  seat.post(Phase::finished);
-  co_await seat.all(Phase::finished);
+  sync.post(Phase::arrived);
+  co_await sync.all(Phase::arrived);
+  if (!same_sizes(sync) || !same_shapes(sync, own)) co_return;
+  reduce_by_reference(sync, from, into, reduction, scope);
+  sync.post(Phase::finished);
+  co_await sync.all(Phase::finished);
 }
 
 }  // namespace mpix::core::collectives

@@ -4,20 +4,9 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "net/local/segment.hpp"
+#include "net/transports.hpp"
 
 namespace mpix::core::collectives {
-namespace {
-
-// A mailbox is never reused, so holding its segment is enough to make a late ring harmless.
-std::shared_ptr<threads::Doorbell> hold_doorbell(const net::Card& card) {
-  const auto segment = net::local::Segment::find(card.mailbox);
-  // Only a rank that freed the communicator without joining the collective can have gone.
-  if (segment == nullptr) return std::make_shared<threads::Doorbell>();
-  return {segment, &segment->mailbox(card.mailbox.index).doorbell};
-}
-
-}  // namespace
 
 Teams::Teams(const Roster& roster, net::Process own_process, int most_members) {
   std::vector<int> sizes;
@@ -25,7 +14,7 @@ Teams::Teams(const Roster& roster, net::Process own_process, int most_members) {
   for (const Member& member : roster) {
     const int fresh = static_cast<int>(sizes.size());
     int team = fresh;
-    if (member.contact->paths.has(net::Path::thread)) {
+    if (allows_direct_access(*member.contact)) {
       int& latest = growing.try_emplace(process_of(member.contact->address), fresh).first->second;
       if (latest != fresh && sizes[latest] == most_members) latest = fresh;
       team = latest;

@@ -14,7 +14,7 @@ namespace mpix::core::collectives {
 // that the cost of a collective still grows with the logarithm of their number.
 inline constexpr int largest_team = 64;
 
-struct Place {
+struct TeamPlace {
   int team = -1;
   int member = 0;
 };
@@ -28,12 +28,12 @@ class Teams {
   int count() const { return static_cast<int>(starts_.size()) - 1; }
   int size(int team) const { return starts_[team + 1] - starts_[team]; }
   int largest() const { return largest_; }
-  Place place(int rank) const { return places_[rank]; }
+  TeamPlace place(int rank) const { return places_[rank]; }
 
   // A position numbers the ranks team by team. The start of team count() is the end.
   int start(int team) const { return starts_[team]; }
   int rank_at(int position) const { return ranks_[position]; }
-  int rank(Place place) const { return rank_at(start(place.team) + place.member); }
+  int rank(TeamPlace place) const { return rank_at(start(place.team) + place.member); }
 
   // Null if positions are ranks. Otherwise teams of one, for ops that need the ranks' order.
   const Teams* apart() const { return apart_.get(); }
@@ -46,7 +46,7 @@ class Teams {
  private:
   std::vector<int> starts_;
   std::vector<int> ranks_;
-  std::vector<Place> places_;
+  std::vector<TeamPlace> places_;
   int largest_ = 0;
   std::unique_ptr<const Teams> apart_;
   std::vector<std::vector<std::shared_ptr<threads::Doorbell>>> doorbells_;

@@ -23,12 +23,12 @@ struct Keyval {
 };
 
 struct Keyvals {
-  struct Entry {
+  struct KeyvalSlot {
     std::weak_ptr<Keyval> keyval;
     std::shared_ptr<Keyval> users;  // null once the user has freed it
   };
   std::mutex mutex;
-  std::unordered_map<int, Entry> entries;
+  std::unordered_map<int, KeyvalSlot> entries;
 };
 
 Keyvals& keyvals() {
@@ -97,7 +97,7 @@ struct Attributes::Attribute {
     return kind == ValueKind::integer ? static_cast<void*>(&integer) : &value;
   }
 
-  int call_delete(MPI_Comm handle) {
+  int call_delete(abi::AnyHandle handle) {
     const Callbacks& with = keyval->callbacks;
     if (with.erase == nullptr) return MPI_SUCCESS;
     return with.delete_proxy != nullptr
@@ -106,7 +106,7 @@ struct Attributes::Attribute {
   }
 
   // Null if the callback wants no copy.
-  Pointer call_copy(MPI_Comm handle) {
+  Pointer call_copy(abi::AnyHandle handle) {
     const Callbacks& with = keyval->callbacks;
     if (with.copy == nullptr) return nullptr;
     void* copy = nullptr;
@@ -147,7 +147,7 @@ void Attributes::remove(const Pointer& attribute) {
   std::erase(all_, attribute);
 }
 
-void Attributes::set(MPI_Comm handle, int keyval, void* value, ValueKind kind) {
+void Attributes::set(abi::AnyHandle handle, int keyval, void* value, ValueKind kind) {
   auto made = std::make_shared<Attribute>(checked_keyval(kind_, keyval), value, kind);
   if (const Pointer old = find(keyval)) check_code(old->call_delete(handle));
   const std::lock_guard lock(mutex_);
@@ -164,7 +164,7 @@ std::optional<void*> Attributes::get(int keyval, ValueKind kind) const {
   return {};
 }
 
-void Attributes::erase(MPI_Comm handle, int keyval) {
+void Attributes::erase(abi::AnyHandle handle, int keyval) {
   if (const Pointer attribute = find(keyval)) {
     check_code(attribute->call_delete(handle));
     remove(attribute);
@@ -173,18 +173,18 @@ void Attributes::erase(MPI_Comm handle, int keyval) {
   }
 }
 
-void Attributes::erase_all(MPI_Comm handle) {
+void Attributes::erase_all(abi::AnyHandle handle) {
   while (const Pointer attribute = latest()) erase(handle, attribute->keyval->value);
 }
 
-void Attributes::discard(MPI_Comm handle) {
+void Attributes::discard(abi::AnyHandle handle) {
   while (const Pointer attribute = latest()) {
     attribute->call_delete(handle);
     remove(attribute);
   }
 }
 
-void Attributes::copy_to(MPI_Comm handle, Attributes& duplicate) const {
+void Attributes::copy_to(abi::AnyHandle handle, Attributes& duplicate) const {
   std::unique_lock lock(mutex_);
   const std::vector<Pointer> originals = all_;
   lock.unlock();

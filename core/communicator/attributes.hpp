@@ -1,12 +1,12 @@
 // The attributes of a communicator or datatype, and the process's keyvals with their callbacks.
 #pragma once
 
-#include <mpi.h>
-
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
+
+#include "core/abi/abi.hpp"
 
 namespace mpix::core {
 
@@ -16,14 +16,17 @@ enum class ValueKind : int { pointer = 0, address = 1, integer = 3 };
 // The base issues keyvals, so that one serves its communicators and ours, but it keeps their
 // callbacks to itself. The entry points report them here.
 struct Callbacks {
+  using CopyFunction = int(abi::AnyHandle, int keyval, void* state, void* value, void* copy,
+                           int* flag);
+  using DeleteFunction = int(abi::AnyHandle, int keyval, void* value, void* state);
   // The base's bindings for other languages have the callbacks called through these.
-  using CopyProxy = int(MPI_Comm_copy_attr_function*, MPI_Comm, int keyval, void* state, ValueKind,
+  using CopyProxy = int(CopyFunction*, abi::AnyHandle, int keyval, void* state, ValueKind,
                         void* value, void** copy, int* flag);
-  using DeleteProxy = int(MPI_Comm_delete_attr_function*, MPI_Comm, int keyval, ValueKind,
-                          void* value, void* state);
+  using DeleteProxy = int(DeleteFunction*, abi::AnyHandle, int keyval, ValueKind, void* value,
+                          void* state);
 
-  MPI_Comm_copy_attr_function* copy = nullptr;
-  MPI_Comm_delete_attr_function* erase = nullptr;
+  CopyFunction* copy = nullptr;
+  DeleteFunction* erase = nullptr;
   void* state = nullptr;
   CopyProxy* copy_proxy = nullptr;
   DeleteProxy* delete_proxy = nullptr;
@@ -44,15 +47,15 @@ class Attributes {
   Attributes() = default;
   explicit Attributes(KeyvalKind kind) : kind_(kind) {}
 
-  void set(MPI_Comm handle, int keyval, void* value, ValueKind kind);
+  void set(abi::AnyHandle handle, int keyval, void* value, ValueKind kind);
   std::optional<void*> get(int keyval, ValueKind kind) const;
-  void erase(MPI_Comm handle, int keyval);
+  void erase(abi::AnyHandle handle, int keyval);
   // The latest first.
-  void erase_all(MPI_Comm handle);
+  void erase_all(abi::AnyHandle handle);
   // For a communicator that goes whatever its callbacks say.
-  void discard(MPI_Comm handle);
+  void discard(abi::AnyHandle handle);
   bool empty() const { return latest() == nullptr; }
-  void copy_to(MPI_Comm handle, Attributes& duplicate) const;
+  void copy_to(abi::AnyHandle handle, Attributes& duplicate) const;
 
  private:
   struct Attribute;

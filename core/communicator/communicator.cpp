@@ -3,27 +3,23 @@
 
 #include <algorithm>
 
-#include "core/diagnosis/absentees.hpp"
-#include "core/diagnosis/checking.hpp"
-#include "core/process/runtime.hpp"
+#include "core/runtime.hpp"
 
 namespace mpix::core {
 
-constinit HandleTable<Communicator, MPI_COMM_NULL> communicator_handles;
+constinit HandleTable<Communicator, abi::Comm> communicator_handles;
 
 namespace {
 
 // Both sides' local parts have this context. They have no member in common, so nothing mixes.
-Context context_of_local_part(Context whole) {
-  return Context{static_cast<std::uint64_t>(whole) + context_stride / 2};
-}
+Context context_of_local_part(Context whole) { return whole + context_kinds; }
 
 }  // namespace
 
 Communicator::Communicator(Endpoint& endpoint, Membership membership, ErrorHandler::Pointer handler)
     : endpoint_(endpoint), membership_(std::move(membership)), handler_(std::move(handler)) {
   peer_count_ = static_cast<int>(peers().size());
-  endpoint.admit(*this);
+  endpoint.clients().add(*this);
   if (inter()) {
     const Context context = context_of_local_part(membership_.context);
     local_part_ =
@@ -32,10 +28,17 @@ Communicator::Communicator(Endpoint& endpoint, Membership membership, ErrorHandl
 }
 
 Communicator::~Communicator() {
-  note_last_count(*this);
+  before_destruction(*this);
   // MPIX_CHECK lists such messages. A context that was worked out from a group may come again.
-  if (!checking && !is_derived(context())) endpoint_.discard_messages(context());
-  if (local_part_ != nullptr) endpoint_.release(*local_part_);
+  if (!checking && !is_derived(context())) endpoint_.matcher().discard_messages(context());
+  if (local_part_ != nullptr) endpoint_.clients().release(*local_part_);
+}
+
+std::string_view predefined_name(MPI_Comm handle) {
+  if (handle == MPI_COMM_WORLD) return "MPI_COMM_WORLD";
+  if (handle == MPI_COMM_SELF) return "MPI_COMM_SELF";
+  if (handle == tworld_handle) return "MPIX_COMM_TWORLD";
+  return handle == process_handle ? "MPIX_COMM_PROCESS" : "";
 }
 
 void refuse_freed_endpoint() {
@@ -45,12 +48,12 @@ void refuse_freed_endpoint() {
 Communicator& Communicator::create(Endpoint& endpoint, Membership membership,
                                    ErrorHandler::Pointer handler, MPI_Comm name) {
   std::unique_lock guard(endpoint.lock());
-  if (endpoint.retired()) refuse_freed_endpoint();
+  if (endpoint.clients().retired()) refuse_freed_endpoint();
   auto* made = new Communicator(endpoint, std::move(membership), std::move(handler));
   try {
     made->handle_ = name != MPI_COMM_NULL ? name : communicator_handles.add(made);
   } catch (...) {
-    endpoint.release(*made);
+    endpoint.clients().release(*made);
     throw;
   }
   return *made;
@@ -66,7 +69,7 @@ void Communicator::release() {
   if (communicator_handles.find(handle_) == this) communicator_handles.remove(handle_);
   Endpoint& endpoint = endpoint_;
   const Endpoint::Guard guard(endpoint.lock());
-  endpoint.release(*this);
+  endpoint.clients().release(*this);
 }
 
 void Communicator::release_all() {
@@ -84,7 +87,7 @@ void Communicator::set_error_handler(ErrorHandler::Pointer handler) {
 }
 
 Peer& Communicator::look_up(int rank) {
-  Peer& peer = endpoint_.peer(peers()[rank].contact);
+  Peer& peer = endpoint_.peers().get(peers()[rank].contact);
   recent_[static_cast<unsigned>(rank) % recent_.size()] = {rank, &peer};
   return peer;
 }

@@ -15,14 +15,11 @@ class CollectiveState;
 class PartitionedMatcher;
 struct Topology;
 
-// Kinds of traffic on one communicator that must never match each other.
-enum class Channel : std::uint8_t {
-  user,
-  collective,
-  partitioned,
-  construction,         // its tags count the constructors that all ranks call
-  tagged_construction,  // its tags are those that users give to constructors
-};
+// The indexes of MPIX_COMM_TWORLD and MPIX_COMM_PROCESS lie below those of any table.
+inline constexpr MPI_Comm tworld_handle = abi::Comm::make(1);
+inline constexpr MPI_Comm process_handle = abi::Comm::make(2);
+// Empty for a handle that is not predefined.
+std::string_view predefined_name(MPI_Comm handle);
 
 // Fixed for the communicator's life, and the same on all its ranks but for `rank`.
 struct Membership {
@@ -38,8 +35,17 @@ struct Labels {
   std::uint8_t assertions = 0;  // a bit for each mpi_assert_ hint that is true
 };
 
+// How far a rank has come in its communicator's collectives. A report reads it from any thread.
+struct CollectiveCounts {
+  std::atomic<std::uint32_t> begun{0};  // numbers the collectives, alike on all ranks
+  std::atomic<std::uint32_t> constructors{0};
+  // Under MPIX_CHECK.
+  std::atomic<std::uint32_t> checked{0};
+  std::atomic<int> blocked_thread{0};
+};
+
 // Its constructor and mutable members need the endpoint's lock; create() and release() take it.
-class Communicator final : public Tenant {
+class Communicator final : public Client {
  public:
   // With a `name`, such as MPIX_COMM_TWORLD, it is reached through a thread's binding and gets
   // no handle of its own.
@@ -64,8 +70,8 @@ class Communicator final : public Tenant {
   const Roster& peers() const { return inter() ? *membership_.remote : *membership_.local; }
   int peer_count() const { return peer_count_; }
 
-  Context context(Channel channel = Channel::user) const {
-    return Context{static_cast<std::uint64_t>(membership_.context) + static_cast<int>(channel)};
+  Context context(ContextKind kind = ContextKind::user) const {
+    return membership_.context + static_cast<std::uint64_t>(kind);
   }
 
   // An intercommunicator's local group, as an intracommunicator without a handle.
@@ -96,6 +102,10 @@ class Communicator final : public Tenant {
   std::shared_ptr<CollectiveState> collectives;
   // Likewise touched only there: tells apart the messages of constructors that overlap.
   std::uint32_t constructions = 0;
+  CollectiveCounts counts;
+
+  // For core/diagnosis/: called under the endpoint's lock as each communicator goes.
+  static inline void (*before_destruction)(const Communicator&) = nullptr;
 
  private:
   struct Recent {
@@ -126,13 +136,13 @@ class Communicator final : public Tenant {
   std::map<std::pair<int, int>, std::shared_ptr<PartitionedMatcher>> partitioned;
 };
 
-[[gnu::visibility("hidden")]] extern HandleTable<Communicator, MPI_COMM_NULL> communicator_handles;
+[[gnu::visibility("hidden")]] extern HandleTable<Communicator, abi::Comm> communicator_handles;
 
-// Only a group can outlive its endpoint and still name it.
+// For a constructor that is given a group whose endpoint has been freed.
 [[noreturn]] void refuse_freed_endpoint();
 
 inline Communicator& communicator_of(const Request& request) {
-  return static_cast<Communicator&>(*request.tenant);
+  return static_cast<Communicator&>(*request.client);
 }
 
 }  // namespace mpix::core

@@ -11,17 +11,18 @@
 #include <thread>
 #include <unordered_map>
 
-#include "core/process/runtime.hpp"
+#include "core/runtime.hpp"
 #include "net/base.hpp"
 
 namespace mpix::core {
 namespace {
 
 struct PlainFunction {
-  void operator()(MPI_Comm communicator, int code) const {
+  void operator()(void* handle, int code) const {
     constexpr int kind_communicator = 0;
-    proxy != nullptr ? proxy(kind_communicator, &communicator, &code, function)
-                     : function(&communicator, &code);
+    auto* communicator = static_cast<MPI_Comm*>(handle);
+    proxy != nullptr ? proxy(kind_communicator, communicator, &code, function)
+                     : function(communicator, &code);
   }
 
   MPI_Comm_errhandler_function* function;
@@ -50,8 +51,7 @@ MPI_Errhandler add_reference(MPI_Errhandler handle) {
   const std::lock_guard lock(functions().mutex);
   if (!functions().by_handle.contains(handle) ||
       MPIX_BASE(Comm_set_errhandler)(carrier, handle) != MPI_SUCCESS) {
-    fail(MPI_ERR_ARG, "{:#x} is not an error handler for communicators",
-         static_cast<unsigned>(handle));
+    fail(MPI_ERR_ARG, "{:#x} is not an error handler for communicators", abi::number_of(handle));
   }
   MPIX_BASE(Comm_get_errhandler)(carrier, &handle);
   MPIX_BASE(Comm_set_errhandler)(carrier, MPI_ERRORS_RETURN);
@@ -121,15 +121,15 @@ bool ErrorHandler::fatal() const {
   return handle_ == MPI_ERRORS_ARE_FATAL || handle_ == MPI_ERRORS_ABORT;
 }
 
-void ErrorHandler::call(MPI_Comm communicator, int code) const {
-  if (function_) function_(communicator, code);
+void ErrorHandler::call(ErrorSource source, int code) const {
+  if (function_) function_(source.address(), code);
   if (!fatal()) return;
   std::array<char, MPI_MAX_ERROR_STRING> base_string{};
   const auto ours = string_of_code(code);
   int length = 0;
   // Through our own entry point, which knows the codes that a rank of mpix-run has added.
   if (!ours) PMPI_Error_string(code, base_string.data(), &length);
-  warn(text("fatal error: {}", ours.value_or(base_string.data())));
+  warn(fmt::format("fatal error: {}", ours.value_or(base_string.data())));
   abort_job(std::max(1, Error(code).error_class()));
 }
 

@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 
+#include <array>
 #include <functional>
 #include <memory>
 
@@ -10,15 +11,29 @@
 
 namespace mpix::core {
 
+// The handle of the communicator, window or file on which an error is raised.
+class ErrorSource {
+ public:
+  template <class Handle>
+  ErrorSource(Handle handle) {
+    new (storage_.data()) Handle(handle);
+  }
+  // As a user's handler takes it.
+  void* address() { return storage_.data(); }
+
+ private:
+  alignas(void*) std::array<std::byte, sizeof(void*)> storage_{};
+};
+
 class ErrorHandler {
  public:
   using Pointer = std::shared_ptr<const ErrorHandler>;
-  using Function = std::function<void(MPI_Comm communicator, int code)>;
+  using Function = std::function<void(void* handle, int code)>;
 
   // Tells what function stands behind a handle that the base has just made.
   static void note(MPI_Errhandler handle, MPI_Comm_errhandler_function* function);
   static void note(MPI_Errhandler handle, Function function);
-  // The base's C++ bindings have the function of a handler that they made called through `proxy`.
+  // A handler that the base's C++ bindings have made must be called through their `proxy`.
   using Proxy = void(int kind, MPI_Comm*, int* code, MPI_Comm_errhandler_function*);
   static void note_proxy(MPI_Errhandler handle, Proxy* proxy);
 
@@ -37,7 +52,7 @@ class ErrorHandler {
   bool fatal() const;
 
   // Runs a user's function, so hold no lock.
-  void call(MPI_Comm communicator, int code) const;
+  void call(ErrorSource source, int code) const;
 
  private:
   MPI_Errhandler handle_;
@@ -47,10 +62,10 @@ class ErrorHandler {
 // An error that knows its handler, for calls that name no communicator or a wrong one.
 class RoutedError : public Error {
  public:
-  RoutedError(const Error& error, MPI_Comm communicator, ErrorHandler::Pointer handler)
-      : Error(error), communicator(communicator), handler(std::move(handler)) {}
+  RoutedError(const Error& error, ErrorSource source, ErrorHandler::Pointer handler)
+      : Error(error), source(source), handler(std::move(handler)) {}
 
-  MPI_Comm communicator;
+  ErrorSource source;
   ErrorHandler::Pointer handler;
 };
 

@@ -9,7 +9,7 @@
 
 namespace mpix::core {
 
-constinit HandleTable<Group, MPI_GROUP_NULL> group_handles;
+constinit HandleTable<Group, abi::Group> group_handles;
 
 namespace {
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "core/communicator/roster.hpp"
-#include "core/handles.hpp"
+#include "core/handle_table.hpp"
 
 namespace mpix::core {
 
@@ -60,6 +60,6 @@ std::vector<int> ranks_in(const Roster& roster, std::span<const Member> wanted);
 int compare(const Roster& one, const Roster& other);
 
 // It owns its groups.
-extern HandleTable<Group, MPI_GROUP_NULL> group_handles;
+extern HandleTable<Group, abi::Group> group_handles;
 
 }  // namespace mpix::core

@@ -1,8 +1,11 @@
 // Who the ranks of a communicator are. A process keeps one roster for all of its members.
 #pragma once
 
+#include <algorithm>
+#include <span>
 #include <vector>
 
+#include "core/runtime.hpp"
 #include "net/card.hpp"
 
 namespace mpix::core {
@@ -24,5 +27,13 @@ struct Member {
 };
 
 using Roster = std::vector<Member>;
+
+// How many of the members are endpoints of this process.
+inline int count_in_process(std::span<const Member> members) {
+  const net::Process process = runtime().place().process;
+  return static_cast<int>(std::count_if(members.begin(), members.end(), [&](const Member& member) {
+    return process_of(member.contact->address) == process;
+  }));
+}
 
 }  // namespace mpix::core

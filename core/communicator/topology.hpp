@@ -45,14 +45,4 @@ struct Topology {
   std::vector<int> source_weights, destination_weights;
 };
 
-struct Edge {
-  int source = 0;
-  int destination = 0;
-  int weight = 0;
-};
-
-// Collective: takes each edge, which any rank may name, to its two ends.
-std::shared_ptr<const Topology> distribute_graph(Communicator& communicator,
-                                                 std::span<const Edge> edges, bool weighted);
-
 }  // namespace mpix::core

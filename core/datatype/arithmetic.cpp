@@ -56,38 +56,38 @@ void store(const Located<Value, Index>& pair, std::byte* to) {
   store(pair.index, to + offsetof(Pair, index));
 }
 
-template <MPI_Op op, class Value>
+template <Op op, class Value>
 [[gnu::always_inline]] inline Value evaluate(Value left, Value right) {
-  if constexpr (op == MPI_MAX) {
+  if constexpr (op == Op::max) {
     return right > left ? right : left;
-  } else if constexpr (op == MPI_MIN) {
+  } else if constexpr (op == Op::min) {
     return right < left ? right : left;
-  } else if constexpr (op == MPI_SUM) {
+  } else if constexpr (op == Op::sum) {
     return left + right;
-  } else if constexpr (op == MPI_PROD && std::is_integral_v<Value>) {
+  } else if constexpr (op == Op::prod && std::is_integral_v<Value>) {
     return 1U * left * right;  // a narrow factor would be promoted to int, and overflow
-  } else if constexpr (op == MPI_PROD) {
+  } else if constexpr (op == Op::prod) {
     return left * right;
-  } else if constexpr (op == MPI_LAND) {
+  } else if constexpr (op == Op::land) {
     return (left != 0) & (right != 0);
-  } else if constexpr (op == MPI_LOR) {
+  } else if constexpr (op == Op::lor) {
     return (left != 0) | (right != 0);
-  } else if constexpr (op == MPI_LXOR) {
+  } else if constexpr (op == Op::lxor) {
     return (left != 0) != (right != 0);
-  } else if constexpr (op == MPI_BAND) {
+  } else if constexpr (op == Op::band) {
     return left & right;
-  } else if constexpr (op == MPI_BOR) {
+  } else if constexpr (op == Op::bor) {
     return left | right;
-  } else if constexpr (op == MPI_BXOR) {
+  } else if constexpr (op == Op::bxor) {
     return left ^ right;
   } else {
-    if (op == MPI_MINLOC ? left.value < right.value : left.value > right.value) return left;
+    if (op == Op::minloc ? left.value < right.value : left.value > right.value) return left;
     if (left.value == right.value && left.index < right.index) right.index = left.index;
     return right;
   }
 }
 
-template <MPI_Op op, class Value>
+template <Op op, class Value>
 [[gnu::always_inline]] inline void loop(const std::byte* left, const std::byte* right,
                                         std::byte* result, std::size_t count) {
   // Buffers coincide or are apart, so no iteration depends on another.
@@ -102,7 +102,7 @@ template <MPI_Op op, class Value>
   }
 }
 
-template <MPI_Op op, class Value>
+template <Op op, class Value>
 void portable(const std::byte* left, const std::byte* right, std::byte* result, std::size_t count) {
   loop<op, Value>(left, right, result, count);
 }
@@ -116,7 +116,7 @@ bool has_wide_vectors() { return __builtin_cpu_supports("avx2"); }
 bool has_wide_vectors() { return false; }
 #endif
 
-template <MPI_Op op, class Value>
+template <Op op, class Value>
 MPIX_WIDE_VECTORS void wide(const std::byte* left, const std::byte* right, std::byte* result,
                             std::size_t count) {
   loop<op, Value>(left, right, result, count);
@@ -131,18 +131,18 @@ class KernelTable {
  public:
   constexpr KernelTable();
 
-  const Forms& at(Number number, MPI_Op op) const {
-    return rows_[static_cast<std::size_t>(number)][op - MPI_MAX];
+  const Forms& at(Number number, Op op) const {
+    return rows_[static_cast<std::size_t>(number)][static_cast<std::size_t>(op)];
   }
 
  private:
-  template <class Value, bool vectorised, MPI_Op... ops>
+  template <class Value, bool vectorised, Op... ops>
   constexpr void add(Number number) {
     auto& row = rows_[static_cast<std::size_t>(number)];
     if constexpr (vectorised) {
-      ((row[ops - MPI_MAX] = {portable<ops, Value>, wide<ops, Value>}), ...);
+      ((row[static_cast<std::size_t>(ops)] = {portable<ops, Value>, wide<ops, Value>}), ...);
     } else {
-      ((row[ops - MPI_MAX] = {portable<ops, Value>, portable<ops, Value>}), ...);
+      ((row[static_cast<std::size_t>(ops)] = {portable<ops, Value>, portable<ops, Value>}), ...);
     }
   }
 
@@ -150,25 +150,25 @@ class KernelTable {
   template <class Signed>
   constexpr void add_integers(Number with_sign, Number without_sign) {
     for (const Number number : {with_sign, without_sign}) {
-      add<std::make_unsigned_t<Signed>, true, MPI_MAX, MPI_MIN, MPI_SUM, MPI_PROD, MPI_LAND,
-          MPI_LOR, MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR>(number);
+      add<std::make_unsigned_t<Signed>, true, Op::max, Op::min, Op::sum, Op::prod, Op::land,
+          Op::lor, Op::lxor, Op::band, Op::bor, Op::bxor>(number);
     }
-    add<Signed, true, MPI_MAX, MPI_MIN>(with_sign);
+    add<Signed, true, Op::max, Op::min>(with_sign);
   }
 
   // The logical ops on reals are MPICH's extension.
   template <class Real, bool vectorised>
   constexpr void add_reals(Number number) {
-    add<Real, vectorised, MPI_MAX, MPI_MIN, MPI_SUM, MPI_PROD>(number);
-    add<Real, false, MPI_LAND, MPI_LOR, MPI_LXOR>(number);
+    add<Real, vectorised, Op::max, Op::min, Op::sum, Op::prod>(number);
+    add<Real, false, Op::land, Op::lor, Op::lxor>(number);
   }
 
   template <class Value, class Index>
   constexpr void add_pairs(Number number) {
-    add<Located<Value, Index>, false, MPI_MINLOC, MPI_MAXLOC>(number);
+    add<Located<Value, Index>, false, Op::minloc, Op::maxloc>(number);
   }
 
-  using Row = std::array<Forms, MPI_MAXLOC - MPI_MAX + 1>;
+  using Row = std::array<Forms, static_cast<std::size_t>(Op::other)>;
   std::array<Row, static_cast<std::size_t>(Number::end)> rows_{};
 };
 
@@ -177,21 +177,21 @@ constexpr KernelTable::KernelTable() {
   add_integers<std::int16_t>(Number::int16, Number::uint16);
   add_integers<std::int32_t>(Number::int32, Number::uint32);
   add_integers<std::int64_t>(Number::int64, Number::uint64);
-  add<unsigned __int128, false, MPI_LAND, MPI_LOR, MPI_LXOR>(Number::uint128);
-  add<unsigned __int128, false, MPI_SUM, MPI_PROD, MPI_BAND, MPI_BOR, MPI_BXOR>(Number::int128);
-  add<__int128, false, MPI_MAX, MPI_MIN>(Number::int128);
+  add<unsigned __int128, false, Op::land, Op::lor, Op::lxor>(Number::uint128);
+  add<unsigned __int128, false, Op::sum, Op::prod, Op::band, Op::bor, Op::bxor>(Number::int128);
+  add<__int128, false, Op::max, Op::min>(Number::int128);
 #ifdef __FLT16_MAX__
   add_reals<_Float16, false>(Number::float16);
-  add<Complex<_Float16>, false, MPI_SUM, MPI_PROD>(Number::complex16);
+  add<Complex<_Float16>, false, Op::sum, Op::prod>(Number::complex16);
 #endif
   add_reals<float, true>(Number::float32);
   add_reals<double, true>(Number::float64);
   add_reals<Quadruple, false>(Number::float128);
   add_reals<long double, false>(Number::long_double);
-  add<Complex<float>, true, MPI_SUM, MPI_PROD>(Number::complex32);
-  add<Complex<double>, true, MPI_SUM, MPI_PROD>(Number::complex64);
-  add<Complex<Quadruple>, false, MPI_SUM, MPI_PROD>(Number::complex128);
-  add<Complex<long double>, false, MPI_SUM, MPI_PROD>(Number::complex_long_double);
+  add<Complex<float>, true, Op::sum, Op::prod>(Number::complex32);
+  add<Complex<double>, true, Op::sum, Op::prod>(Number::complex64);
+  add<Complex<Quadruple>, false, Op::sum, Op::prod>(Number::complex128);
+  add<Complex<long double>, false, Op::sum, Op::prod>(Number::complex_long_double);
   add_pairs<short, int>(Number::short_int);
   add_pairs<int, int>(Number::int_int);
   add_pairs<long, int>(Number::long_int);
@@ -204,18 +204,18 @@ constexpr KernelTable::KernelTable() {
 
 constexpr KernelTable kernels;
 
-bool allows(Meaning meaning, MPI_Op op) {
+bool allows(Meaning meaning, Op op) {
   switch (meaning) {
-    case Meaning::bits: return op == MPI_BAND || op == MPI_BOR || op == MPI_BXOR;
-    case Meaning::truth: return op == MPI_LAND || op == MPI_LOR || op == MPI_LXOR;
+    case Meaning::bits: return op == Op::band || op == Op::bor || op == Op::bxor;
+    case Meaning::truth: return op == Op::land || op == Op::lor || op == Op::lxor;
     default: return true;
   }
 }
 
 }  // namespace
 
-Kernel find_kernel(MPI_Op op, Arithmetic arithmetic, Instructions instructions) {
-  if (!allows(arithmetic.meaning, op)) return nullptr;
+Kernel find_kernel(Op op, Arithmetic arithmetic, Instructions instructions) {
+  if (op == Op::other || !allows(arithmetic.meaning, op)) return nullptr;
   const Forms& forms = kernels.at(arithmetic.number, op);
   return instructions == Instructions::best && has_wide_vectors() ? forms.wide : forms.portable;
 }

@@ -1,10 +1,10 @@
 // How the predefined ops see a datatype, and the loops that carry them out.
 #pragma once
 
-#include <mpi.h>
-
 #include <cstddef>
 #include <cstdint>
+
+#include "core/abi/abi.hpp"
 
 namespace mpix::core {
 
@@ -57,9 +57,7 @@ using Kernel = void (*)(const std::byte* left, const std::byte* right, std::byte
 // Both give the same bits.
 enum class Instructions { portable, best };
 
-inline bool is_predefined_reduction(MPI_Op op) { return op >= MPI_MAX && op <= MPI_MAXLOC; }
-
-// For a predefined reduction. Null if it is not defined on such items.
-Kernel find_kernel(MPI_Op op, Arithmetic arithmetic, Instructions = Instructions::best);
+// Null unless it is a predefined op that is defined on such items.
+Kernel find_kernel(Op op, Arithmetic arithmetic, Instructions = Instructions::best);
 
 }  // namespace mpix::core

@@ -1,11 +1,9 @@
-// The built-in datatypes, which are known at compile time and need no running base.
+// The built-in datatypes, which need no running base.
 #include "core/datatype/datatype.hpp"
 
 #include <bit>
 #include <initializer_list>
 #include <type_traits>
-
-#include "core/datatype/base_handles.hpp"
 
 namespace mpix::core {
 namespace {
@@ -16,9 +14,9 @@ constexpr Number by_size(Number narrowest, std::size_t multiple) {
 
 class BuiltIn {
  public:
-  constexpr BuiltIn() {
+  BuiltIn() {
     for (std::size_t index = 0; index < table.size(); ++index)
-      table[index] = Datatype(static_cast<MPI_Datatype>(index + 1), 0);
+      table[index] = Datatype(abi::unlike_built_in(index), 0);
 
     add_integers(Number::int8, Meaning::number,
                  {MPI_SIGNED_CHAR, MPI_SHORT, MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_INT8_T,
@@ -57,28 +55,29 @@ class BuiltIn {
 #endif
   }
 
-  std::array<Datatype, 256> table;
+  std::array<Datatype, abi::built_in_indexes> table;
 
  private:
   // A type that the base was built without is MPI_DATATYPE_NULL.
-  constexpr void add(Number number, std::initializer_list<MPI_Datatype> handles,
-                     Meaning meaning = Meaning::number) {
+  void add(Number number, std::initializer_list<MPI_Datatype> handles,
+           Meaning meaning = Meaning::number) {
     for (const MPI_Datatype handle : handles) {
       if (handle != MPI_DATATYPE_NULL)
-        table[handle & 0xff] = Datatype(handle, built_in_size(handle), {number, meaning});
+        table[abi::built_in_index(handle)] =
+            Datatype(handle, abi::built_in_size(handle), {number, meaning});
     }
   }
 
-  constexpr void add_integers(Number narrowest, Meaning meaning,
-                              std::initializer_list<MPI_Datatype> handles) {
+  void add_integers(Number narrowest, Meaning meaning,
+                    std::initializer_list<MPI_Datatype> handles) {
     for (const MPI_Datatype handle : handles)
-      add(by_size(narrowest, built_in_size(handle)), {handle}, meaning);
+      add(by_size(narrowest, abi::built_in_size(handle)), {handle}, meaning);
   }
 };
 
 }  // namespace
 
-constinit const std::array<Datatype, 256> built_in_datatypes = BuiltIn().table;
+const std::array<Datatype, abi::built_in_indexes> built_in_datatypes = BuiltIn().table;
 
 Datatype::Datatype(MPI_Datatype handle, const Piece& layout, Bounds bounds, Arithmetic arithmetic)
     : handle_(handle),

@@ -60,7 +60,7 @@ class alignas(64) Datatype {
   void add_hold() const;
   void drop_hold() const;
 
-  MPI_Datatype handle_ = 0;
+  MPI_Datatype handle_{};
   bool dense_ = true;
   bool gapless_ = true;
   bool counted_ = false;
@@ -70,9 +70,10 @@ class alignas(64) Datatype {
   const Piece* layout_ = nullptr;
 };
 
-// The base's built-in types, by the low byte of the handle. No handle leads to an unused entry
-// that holds it.
-[[gnu::visibility("hidden")]] extern const std::array<Datatype, 256> built_in_datatypes;
+// The base's built-in types, by abi::built_in_index(). An unused entry holds a handle with another
+// index, so one comparison tells whether a handle is built in.
+[[gnu::visibility("hidden")]] extern const std::array<Datatype, abi::built_in_indexes>
+    built_in_datatypes;
 
 // Adds the predefined types that are not built in: the pairs for MPI_MINLOC. Called once, when
 // the base has been initialised.
@@ -85,7 +86,7 @@ void free_released_datatypes();
 const Datatype& find_derived_datatype(MPI_Datatype handle);
 
 inline const Datatype* find_built_in_datatype(MPI_Datatype handle) {
-  const Datatype& built_in = built_in_datatypes[handle & 0xff];
+  const Datatype& built_in = built_in_datatypes[abi::built_in_index(handle)];
   return built_in.handle() == handle ? &built_in : nullptr;
 }
 
@@ -96,6 +97,6 @@ inline const Datatype& find_datatype(MPI_Datatype handle) {
   return find_derived_datatype(handle);
 }
 
-inline const Datatype& byte_datatype() { return built_in_datatypes[MPI_BYTE & 0xff]; }
+inline const Datatype& byte_datatype() { return built_in_datatypes[abi::built_in_index(MPI_BYTE)]; }
 
 }  // namespace mpix::core

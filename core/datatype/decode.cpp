@@ -54,7 +54,7 @@ class Numbers {
 // A constructor's arguments, in the order of its parameters, whichever form of it was called.
 class Arguments {
  public:
-  Arguments(MPI_Datatype handle, const Envelope& envelope)
+  Arguments(MPI_Datatype handle, const TypeEnvelope& envelope)
       : combiner(envelope.combiner),
         integers_(envelope.integers),
         addresses_(envelope.addresses),
@@ -71,7 +71,7 @@ class Arguments {
     rest_[0] = rest_[2].remove_first(before_counts);
     // The parent keeps its parts alive, so the references that came with them can go at once.
     for (MPI_Datatype type : types_) {
-      if (find_built_in_datatype(type) == nullptr && Envelope(type).derived())
+      if (find_built_in_datatype(type) == nullptr && TypeEnvelope(type).derived())
         check_code(MPIX_BASE(Type_free)(&type));
     }
   }
@@ -103,7 +103,7 @@ struct Item {
 };
 
 enum class Unit { extents, bytes };
-enum class Blocks { equal, of_own_length, of_own_length_and_type };
+enum class BlockRule { equal, of_own_length, of_own_length_and_type };
 
 class Decoder {
  public:
@@ -127,7 +127,7 @@ class Decoder {
 
  private:
   struct Unfinished {
-    Unfinished(MPI_Datatype handle, const Envelope& envelope)
+    Unfinished(MPI_Datatype handle, const TypeEnvelope& envelope)
         : handle(handle), arguments(handle, envelope) {}
 
     MPI_Datatype handle;
@@ -137,7 +137,7 @@ class Decoder {
 
   void visit(MPI_Datatype handle) {
     if (known_.contains(handle)) return;
-    if (const Envelope envelope(handle); envelope.derived()) {
+    if (const TypeEnvelope envelope(handle); envelope.derived()) {
       unfinished_.emplace_back(handle, envelope);
     } else {
       remember(handle, predefined(handle));
@@ -157,14 +157,14 @@ class Decoder {
       case MPI_COMBINER_VECTOR: return vector(arguments, Unit::extents);
       case MPI_COMBINER_HVECTOR_INTEGER:
       case MPI_COMBINER_HVECTOR: return vector(arguments, Unit::bytes);
-      case MPI_COMBINER_INDEXED: return indexed(arguments, Unit::extents, Blocks::of_own_length);
+      case MPI_COMBINER_INDEXED: return indexed(arguments, Unit::extents, BlockRule::of_own_length);
       case MPI_COMBINER_HINDEXED_INTEGER:
-      case MPI_COMBINER_HINDEXED: return indexed(arguments, Unit::bytes, Blocks::of_own_length);
-      case MPI_COMBINER_INDEXED_BLOCK: return indexed(arguments, Unit::extents, Blocks::equal);
-      case MPI_COMBINER_HINDEXED_BLOCK: return indexed(arguments, Unit::bytes, Blocks::equal);
+      case MPI_COMBINER_HINDEXED: return indexed(arguments, Unit::bytes, BlockRule::of_own_length);
+      case MPI_COMBINER_INDEXED_BLOCK: return indexed(arguments, Unit::extents, BlockRule::equal);
+      case MPI_COMBINER_HINDEXED_BLOCK: return indexed(arguments, Unit::bytes, BlockRule::equal);
       case MPI_COMBINER_STRUCT_INTEGER:
       case MPI_COMBINER_STRUCT:
-        return indexed(arguments, Unit::bytes, Blocks::of_own_length_and_type);
+        return indexed(arguments, Unit::bytes, BlockRule::of_own_length_and_type);
       case MPI_COMBINER_SUBARRAY: return subarray(arguments);
       case MPI_COMBINER_DARRAY: return distributed_array(arguments);
       default:
@@ -198,15 +198,15 @@ class Decoder {
     return store_.repeat(block, count, arguments.take() * (unit == Unit::bytes ? 1 : old.extent));
   }
 
-  Piece indexed(Arguments& arguments, Unit unit, Blocks blocks) {
+  Piece indexed(Arguments& arguments, Unit unit, BlockRule blocks) {
     const auto count = static_cast<std::size_t>(arguments.take());
-    const Numbers lengths = arguments.take(blocks == Blocks::equal ? 1 : count);
+    const Numbers lengths = arguments.take(blocks == BlockRule::equal ? 1 : count);
     const Numbers displacements = arguments.take(count);
     const Item* common =
-        blocks == Blocks::of_own_length_and_type ? nullptr : &item(arguments.type());
+        blocks == BlockRule::of_own_length_and_type ? nullptr : &item(arguments.type());
     return store_.sequence(count, [&](std::size_t index) {
       const Item& old = common != nullptr ? *common : item(arguments.type(index));
-      return items(old, lengths[blocks == Blocks::equal ? 0 : index])
+      return items(old, lengths[blocks == BlockRule::equal ? 0 : index])
           .shifted(displacements[index] * (unit == Unit::bytes ? 1 : old.extent));
     });
   }
@@ -273,12 +273,12 @@ class Decoder {
 
 }  // namespace
 
-Envelope::Envelope(MPI_Datatype handle) {
+TypeEnvelope::TypeEnvelope(MPI_Datatype handle) {
   check_code(MPIX_BASE(Type_get_envelope_c)(handle, &integers, &addresses, &counts, &datatypes,
                                             &combiner));
 }
 
-bool Envelope::derived() const {
+bool TypeEnvelope::derived() const {
   return combiner != MPI_COMBINER_NAMED && combiner != MPI_COMBINER_F90_INTEGER &&
          combiner != MPI_COMBINER_F90_REAL && combiner != MPI_COMBINER_F90_COMPLEX;
 }

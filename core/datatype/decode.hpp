@@ -12,14 +12,14 @@ namespace mpix::core {
 Piece decode_layout(MPI_Datatype handle, LayoutStore& store);
 Bounds query_bounds(MPI_Datatype handle);
 
-struct Envelope {
+struct TypeEnvelope {
   MPI_Count integers = 0;
   MPI_Count addresses = 0;
   MPI_Count counts = 0;
   MPI_Count datatypes = 0;
   int combiner = 0;
 
-  explicit Envelope(MPI_Datatype handle);
+  explicit TypeEnvelope(MPI_Datatype handle);
   // False for named types and Fortran's parameterised ones, which are never freed.
   bool derived() const;
 };

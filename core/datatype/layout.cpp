@@ -62,9 +62,9 @@ Piece LayoutStore::repeat(const Piece& piece, std::size_t count, std::ptrdiff_t 
 // The pieces of a sequence that are not empty, and how regular they are.
 class LayoutStore::Series {
  public:
-  enum class Form { as_given, merged };
+  enum class NormalForm { as_given, merged };
 
-  Series(std::size_t given, const std::function<Piece(std::size_t)>& piece_at, Form form)
+  Series(std::size_t given, const std::function<Piece(std::size_t)>& piece_at, NormalForm form)
       : given_(given), piece_at_(piece_at), form_(form) {
     std::ptrdiff_t last_offset = 0;
     for_each([&](const Piece& piece) {
@@ -81,7 +81,7 @@ class LayoutStore::Series {
   void for_each(const Visit& visit) const {
     Piece held;  // until it is clear that the next piece does not extend it
     const auto add = [&](const Piece& next) {
-      if (form_ == Form::merged && held.size() != 0 && extends(held, next)) {
+      if (form_ == NormalForm::merged && held.size() != 0 && extends(held, next)) {
         held.unit += next.unit;
         return;
       }
@@ -91,7 +91,7 @@ class LayoutStore::Series {
     for (std::size_t index = 0; index < given_; ++index) {
       const Piece piece = piece_at_(index);
       if (piece.size() == 0) continue;
-      if (form_ == Form::merged && is_short_list(piece)) {
+      if (form_ == NormalForm::merged && is_short_list(piece)) {
         for (const Piece& child : std::span(piece.children, piece.child_count))
           add(child.shifted(piece.offset));
       } else {
@@ -110,7 +110,7 @@ class LayoutStore::Series {
  private:
   std::size_t given_;
   const std::function<Piece(std::size_t)>& piece_at_;
-  Form form_;
+  NormalForm form_;
 };
 
 Piece LayoutStore::sequence(const std::vector<Piece>& pieces) {
@@ -118,10 +118,10 @@ Piece LayoutStore::sequence(const std::vector<Piece>& pieces) {
 }
 
 Piece LayoutStore::sequence(std::size_t count, const std::function<Piece(std::size_t)>& piece_at) {
-  const Series given(count, piece_at, Series::Form::as_given);
+  const Series given(count, piece_at, Series::NormalForm::as_given);
   if (given.count == 0) return {};
   if (given.alike && given.evenly_spaced) return scatter(given);
-  const Series fewer(count, piece_at, Series::Form::merged);
+  const Series fewer(count, piece_at, Series::NormalForm::merged);
   if (fewer.alike) return scatter(fewer);
   if (given.alike && fewer.count * table_advantage > given.count) return scatter(given);
   return list(fewer);

@@ -6,35 +6,35 @@
 #include <atomic>
 #include <climits>
 
-#include "core/datatype/base_handles.hpp"
 #include "core/datatype/scratch.hpp"
 #include "core/error.hpp"
+#include "core/handle_table.hpp"
 
 namespace mpix::core {
 namespace {
 
-struct Slot {
+struct OpSlot {
   std::atomic<bool> live{false};  // publishes `op`
   UserOp op;
 };
 
-constinit BaseHandleTable<Slot, MPI_OP_NULL> user_ops;
+constinit BaseHandleTable<OpSlot, abi::Op> user_ops;
 
 [[noreturn]] void refuse(MPI_Op op, const Datatype& type) {
-  if (is_predefined_reduction(op)) {
-    fail(MPI_ERR_OP, "MPI_{} is not defined on datatype {:#x}", predefined_op_name(op),
-         static_cast<unsigned>(type.handle()));
+  if (abi::op_of(op) != Op::other) {
+    fail(MPI_ERR_OP, "MPI_{} is not defined on datatype {:#x}", predefined_op_name(abi::op_of(op)),
+         abi::number_of(type.handle()));
   }
   if (op == MPI_OP_NULL) fail(MPI_ERR_OP, "the op is MPI_OP_NULL");
   if (op == MPI_REPLACE || op == MPI_NO_OP)
     fail(MPI_ERR_OP, "MPI_REPLACE and MPI_NO_OP are for one-sided calls only");
-  fail(MPI_ERR_OP, "{:#x} is not an op, or it was freed", static_cast<unsigned>(op));
+  fail(MPI_ERR_OP, "{:#x} is not an op, or it was freed", abi::number_of(op));
 }
 
 }  // namespace
 
 void note_op_created(MPI_Op handle, const UserOp& op) {
-  Slot& slot = user_ops.make(handle);
+  OpSlot& slot = user_ops.make(handle);
   slot.op = op;
   slot.live.store(true, std::memory_order_release);
 }
@@ -42,30 +42,23 @@ void note_op_created(MPI_Op handle, const UserOp& op) {
 void note_op_proxy(MPI_Op handle, OpProxy* proxy) { user_ops.make(handle).op.proxy = proxy; }
 
 void note_op_freed(MPI_Op handle) {
-  Slot* slot = user_ops.find(handle);
+  OpSlot* slot = user_ops.find(handle);
   if (slot != nullptr && slot->live.exchange(false)) slot->op = {};
 }
 
-const char* predefined_op_name(MPI_Op op) {
+const char* predefined_op_name(Op op) {
   static constexpr std::array names = {"MAX", "MIN", "SUM",  "PROD", "LAND",   "BAND",
                                        "LOR", "BOR", "LXOR", "BXOR", "MINLOC", "MAXLOC"};
-  return names[op - MPI_MAX];
+  return names[static_cast<std::size_t>(op)];
 }
 
-MPI_Op Reduction::predefined_op() const {
-  for (MPI_Op op = MPI_MAX; kernel_ != nullptr && is_predefined_reduction(op); ++op) {
-    if (find_kernel(op, type_->arithmetic()) == kernel_) return op;
-  }
-  return MPI_OP_NULL;
-}
-
-Reduction::Reduction(MPI_Op op, const Datatype& type) : type_(&type) {
-  if (is_predefined_reduction(op)) {
-    kernel_ = find_kernel(op, type.arithmetic());
+Reduction::Reduction(MPI_Op op, const Datatype& type) : op_(abi::op_of(op)), type_(&type) {
+  if (op_ != Op::other) {
+    kernel_ = find_kernel(op_, type.arithmetic());
     if (kernel_ == nullptr) refuse(op, type);
     return;
   }
-  const Slot* slot = user_ops.find(op);
+  const OpSlot* slot = user_ops.find(op);
   if (slot == nullptr || !slot->live.load(std::memory_order_acquire)) refuse(op, type);
   user_ = slot->op;
 }

@@ -30,7 +30,7 @@ void note_op_proxy(MPI_Op handle, OpProxy* proxy);
 void note_op_freed(MPI_Op handle);
 
 // Without its "MPI_".
-const char* predefined_op_name(MPI_Op op);
+const char* predefined_op_name(Op op);
 
 // A small value that stays usable after the user frees the op. The caller keeps the type alive.
 class Reduction {
@@ -38,8 +38,7 @@ class Reduction {
   // Throws MPI_ERR_OP if the op is invalid or not defined on the type. Takes no lock.
   Reduction(MPI_Op op, const Datatype& type);
 
-  // Searches for it. MPI_OP_NULL for a user's op.
-  MPI_Op predefined_op() const;
+  Op op() const { return op_; }
   bool commutative() const { return user_.commutative; }
   bool user_defined() const { return kernel_ == nullptr; }
   Kernel kernel() const { return kernel_; }
@@ -61,6 +60,7 @@ class Reduction {
                        std::size_t count) const;
   void call_user(const std::byte* left, std::byte* right, std::size_t count) const;
 
+  Op op_;
   Kernel kernel_ = nullptr;
   UserOp user_;
   const Datatype* type_;

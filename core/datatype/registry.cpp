@@ -6,9 +6,9 @@
 #include <mutex>
 #include <utility>
 
-#include "core/datatype/base_handles.hpp"
 #include "core/datatype/decode.hpp"
 #include "core/error.hpp"
+#include "core/handle_table.hpp"
 #include "net/base.hpp"
 
 namespace mpix::core {
@@ -30,7 +30,7 @@ struct LearntDatatype : Datatype {
 namespace {
 
 // The counts and flags are guarded by the table's mutex.
-struct Slot {
+struct TypeSlot {
   std::atomic<const LearntDatatype*> type{nullptr};
   std::mutex learning;
   int references = 0;  // the user's
@@ -39,28 +39,28 @@ struct Slot {
   bool permanent = false;
 };
 
-constinit BaseHandleTable<Slot, MPI_DATATYPE_NULL> slots;
+constinit BaseHandleTable<TypeSlot, abi::Datatype> slots;
 constinit std::mutex mutex;
 constinit std::atomic<const LearntDatatype*> released{nullptr};
 
 template <class Change>
 void change_slot(MPI_Datatype handle, const Change& change) {
   if (!slots.covers(handle)) return;
-  Slot& slot = slots.make(handle);
+  TypeSlot& slot = slots.make(handle);
   const std::lock_guard lock(mutex);
   if (!slot.permanent) change(slot);
 }
 
 void add_permanent(MPI_Datatype handle, Arithmetic arithmetic) {
-  change_slot(handle, [&](Slot& slot) {
+  change_slot(handle, [&](TypeSlot& slot) {
     slot.type.store(new LearntDatatype(handle, false, arithmetic), std::memory_order_release);
     slot.permanent = true;
   });
 }
 
-[[gnu::cold]] const Datatype& learn(MPI_Datatype handle, Slot* slot) {
+[[gnu::cold]] const Datatype& learn(MPI_Datatype handle, TypeSlot* slot) {
   if (handle == MPI_DATATYPE_NULL) fail(MPI_ERR_TYPE, "the datatype is MPI_DATATYPE_NULL");
-  const auto shown = static_cast<unsigned>(handle);
+  const auto shown = abi::number_of(handle);
   {
     const std::lock_guard lock(mutex);
     if (slot == nullptr || slot->references == 0)
@@ -94,7 +94,7 @@ void free_released_datatypes() {
   for (const LearntDatatype* next = released.exchange(nullptr); next != nullptr;) {
     const std::unique_ptr<const LearntDatatype> type(std::exchange(next, next->next_released));
     MPI_Datatype handle = type->handle();
-    change_slot(handle, [](Slot& slot) { --slot.lingering; });
+    change_slot(handle, [](TypeSlot& slot) { --slot.lingering; });
     MPIX_BASE(Type_free)(&handle);
   }
 }
@@ -108,35 +108,35 @@ void learn_predefined_datatypes() {
 }
 
 const Datatype& find_derived_datatype(MPI_Datatype handle) {
-  Slot* slot = slots.find(handle);
+  TypeSlot* slot = slots.find(handle);
   const Datatype* type = slot ? slot->type.load(std::memory_order_acquire) : nullptr;
   return type ? *type : learn(handle, slot);
 }
 
 bool is_live_datatype(MPI_Datatype handle) {
   if (find_predefined_datatype(handle) != nullptr) return true;
-  const Slot* slot = slots.find(handle);
+  const TypeSlot* slot = slots.find(handle);
   const std::lock_guard lock(mutex);
   return slot != nullptr && slot->references + slot->lingering > 0;
 }
 
 const Datatype* find_predefined_datatype(MPI_Datatype handle) {
   if (const Datatype* built_in = find_built_in_datatype(handle)) return built_in;
-  const Slot* slot = slots.find(handle);
+  const TypeSlot* slot = slots.find(handle);
   if (slot == nullptr) return nullptr;
   const std::lock_guard lock(mutex);
   return slot->permanent ? slot->type.load() : nullptr;
 }
 
 void note_constructed(MPI_Datatype handle) {
-  change_slot(handle, [](Slot& slot) {
+  change_slot(handle, [](TypeSlot& slot) {
     slot.references = 1;
     slot.committed = false;
   });
 }
 
 void note_committed(MPI_Datatype handle) {
-  change_slot(handle, [](Slot& slot) {
+  change_slot(handle, [](TypeSlot& slot) {
     // A duplicate, or the work of a constructor that only a later base has.
     if (slot.references == 0) slot.references = 1;
     slot.committed = true;
@@ -145,7 +145,7 @@ void note_committed(MPI_Datatype handle) {
 
 void note_parameterised(MPI_Datatype handle) {
   if (!slots.covers(handle)) return;
-  const int combiner = Envelope(handle).combiner;
+  const int combiner = TypeEnvelope(handle).combiner;
   const int type_class = combiner == MPI_COMBINER_F90_INTEGER ? MPI_TYPECLASS_INTEGER
                          : combiner == MPI_COMBINER_F90_REAL  ? MPI_TYPECLASS_REAL
                                                               : MPI_TYPECLASS_COMPLEX;
@@ -156,16 +156,16 @@ void note_parameterised(MPI_Datatype handle) {
 }
 
 void note_contents(MPI_Datatype parent, const MPI_Datatype* parts) {
-  for (const MPI_Datatype part : std::span(parts, Envelope(parent).datatypes))
-    change_slot(part, [](Slot& slot) { ++slot.references; });
+  for (const MPI_Datatype part : std::span(parts, TypeEnvelope(parent).datatypes))
+    change_slot(part, [](TypeSlot& slot) { ++slot.references; });
 }
 
 bool note_free(MPI_Datatype handle) {
-  Slot* slot = slots.find(handle);
+  TypeSlot* slot = slots.find(handle);
   if (slot == nullptr) return true;
   const std::lock_guard lock(mutex);
   if (slot->references == 0 && slot->lingering > 0)
-    fail(MPI_ERR_TYPE, "datatype {:#x} was already freed", static_cast<unsigned>(handle));
+    fail(MPI_ERR_TYPE, "datatype {:#x} was already freed", abi::number_of(handle));
   if (slot->references == 0 || --slot->references > 0) return true;
   const LearntDatatype* type = slot->type.exchange(nullptr);
   if (type != nullptr && type->holds.fetch_sub(1, std::memory_order_acq_rel) != 1) {

@@ -3,22 +3,21 @@
 
 #include <algorithm>
 
-#include "core/diagnosis/checking.hpp"
-#include "core/diagnosis/counts.hpp"
+#include "core/runtime.hpp"
 
 namespace mpix::core {
 namespace {
 
 // A rank that leaves out a collective often goes on to free the communicator.
 struct LastCounts {
-  struct Entry {
+  struct Count {
     Absentees::Key group;
     int rank = 0;
     std::uint32_t calls = 0;
   };
 
   std::mutex mutex;
-  std::array<Entry, 1024> latest{};
+  std::array<Count, 1024> latest{};
   std::size_t noted = 0;
 };
 
@@ -32,10 +31,9 @@ Absentees::Key key_of(const Communicator& communicator, const Roster& side) {
 }
 
 std::uint32_t calls_of(const Communicator& communicator) {
-  const CollectiveCounts* counts = find_counts(communicator);
-  if (counts == nullptr) return 0;
+  const CollectiveCounts& counts = communicator.counts;
   // A checked collective waits for its check before it takes a number of its own.
-  return checking ? counts->checked.load() : counts->begun + counts->constructors;
+  return checking ? counts.checked.load() : counts.begun + counts.constructors;
 }
 
 }  // namespace
@@ -53,7 +51,7 @@ void Absentees::count(const Endpoint& endpoint, bool waits) {
   for (const Communicator* communicator : communicators_of(endpoint)) {
     // An intercommunicator speaks for its local part.
     if (communicator->handle() == MPI_COMM_NULL) continue;
-    Group& group = groups_[key_of(*communicator, *communicator->membership().local)];
+    Attendance& group = groups_[key_of(*communicator, *communicator->membership().local)];
     if (group.calls.empty()) group.name = describe(*communicator);
     group.peers = key_of(*communicator, communicator->peers());
     const std::uint32_t calls = group.calls[communicator->rank()] = calls_of(*communicator);
@@ -62,10 +60,10 @@ void Absentees::count(const Endpoint& endpoint, bool waits) {
 }
 
 Lines Absentees::lines() const {
-  std::map<Key, Group> groups = groups_;
+  std::map<Key, Attendance> groups = groups_;
   {
     const std::lock_guard lock(last_counts().mutex);
-    for (const LastCounts::Entry& entry : last_counts().latest) {
+    for (const LastCounts::Count& entry : last_counts().latest) {
       if (const auto found = groups.find(entry.group); found != groups.end())
         found->second.calls.try_emplace(entry.rank, entry.calls);
     }
@@ -79,10 +77,10 @@ Lines Absentees::lines() const {
     for (const auto& [rank, calls] : group.calls)
       (calls >= awaited ? present : absent).push_back(rank);
     if (absent.empty()) continue;
-    lines.push_back(text("a collective on {} has been called by {}, but not by local {}",
-                         group.name,
-                         present.empty() ? "the other group" : "local " + describe_ranks(present),
-                         describe_ranks(absent)));
+    lines.push_back(
+        fmt::format("a collective on {} has been called by {}, but not by local {}", group.name,
+                    present.empty() ? "the other group" : "local " + describe_ranks(present),
+                    describe_ranks(absent)));
   }
   return lines;
 }

@@ -21,14 +21,14 @@ class Absentees {
   Lines lines() const;
 
  private:
-  struct Group {
+  struct Attendance {
     std::string name;
     Key peers;                  // its own key, unless it is one side of an intercommunicator
     std::uint32_t awaited = 0;  // the most calls of a rank that waits
     std::map<int, std::uint32_t> calls;
   };
 
-  std::map<Key, Group> groups_;
+  std::map<Key, Attendance> groups_;
 };
 
 }  // namespace mpix::core

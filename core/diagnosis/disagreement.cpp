@@ -1,37 +1,39 @@
-// Compares the statements of all ranks: kind, root, op and sizes, in that order.
+// Compares the signatures of all ranks: kind, root, op and sizes, in that order.
 #include <algorithm>
 #include <map>
 
 #include "core/diagnosis/inventory.hpp"
-#include "core/diagnosis/statement.hpp"
+#include "core/diagnosis/signature.hpp"
 
 namespace mpix::core {
 namespace {
 
-using Fixed = Statement::Fixed;
+using Fixed = CallSignature::Fixed;
 
 bool has_root(Collective kind) {
   return kind == Collective::broadcast || kind == Collective::gather ||
          kind == Collective::scatter || kind == Collective::reduce;
 }
 
-std::string describe_call(const Fixed& fixed) { return text("called {}", fixed.call.data()); }
+std::string describe_call(const Fixed& fixed) {
+  return fmt::format("called {}", fixed.call.data());
+}
 
 std::string describe_root(const Fixed& fixed) {
-  if (fixed.root >= 0) return text("gave {}", fixed.root);
+  if (fixed.root >= 0) return fmt::format("gave {}", fixed.root);
   return fixed.root == MPI_ROOT ? "gave MPI_ROOT" : "gave MPI_PROC_NULL";
 }
 
 // Empty for a rank that needs no op.
 std::string describe_op(const Fixed& fixed) {
-  if (fixed.op == 0) return "";
-  if (fixed.op != MPI_OP_NULL) return text("gave MPI_{}", predefined_op_name(fixed.op));
-  return text("gave a {}commutative op of the program's", fixed.commutative ? "" : "non-");
+  if (!fixed.op) return "";
+  if (fixed.op != Op::other) return fmt::format("gave MPI_{}", predefined_op_name(*fixed.op));
+  return fmt::format("gave a {}commutative op of the program's", fixed.commutative ? "" : "non-");
 }
 
-class Hearing {
+class Comparison {
  public:
-  Hearing(const std::vector<Statement>& first, const std::vector<Statement>& second)
+  Comparison(const std::vector<CallSignature>& first, const std::vector<CallSignature>& second)
       : groups_{&first, &second}, inter_(!second.empty()), kind_(first[0].fixed.kind) {
     for (int group = 0; group < 2; ++group) {
       for (int rank = 0; rank < std::ssize(*groups_[group]); ++rank) all_.push_back({group, rank});
@@ -48,8 +50,8 @@ class Hearing {
     }
     require_alike(MPI_ERR_OTHER, "the collective", describe_call, [](const Fixed& fixed) {
       if (fixed.form >= Form::constructor) return describe_call(fixed);
-      return text("{} {} {}", static_cast<int>(fixed.kind), static_cast<int>(fixed.form),
-                  static_cast<int>(fixed.variant));
+      return fmt::format("{} {} {}", static_cast<int>(fixed.kind), static_cast<int>(fixed.form),
+                         static_cast<int>(fixed.variant));
     });
     const std::optional<Who> root = has_root(kind_) ? std::optional(agreed_root()) : std::nullopt;
     require_alike(MPI_ERR_OP, "the op", describe_op, describe_op);
@@ -63,7 +65,7 @@ class Hearing {
   };
   using Words = std::string (*)(const Fixed&);
 
-  const Statement& of(Who who) const { return (*groups_[who.group])[who.rank]; }
+  const CallSignature& of(Who who) const { return (*groups_[who.group])[who.rank]; }
   int peers_group(int group) const { return inter_ ? 1 - group : group; }
   std::string name(int group, const std::vector<int>& ranks) const {
     return describe_ranks(ranks) + (!inter_ ? "" : group == 0 ? " of one group" : " of the other");
@@ -75,7 +77,8 @@ class Hearing {
     std::string list;
     for (const auto& [party, ranks] : parties) {
       if (party.second.empty()) continue;
-      list += text("{}{} {}", list.empty() ? "" : "; ", name(party.first, ranks), party.second);
+      list +=
+          fmt::format("{}{} {}", list.empty() ? "" : "; ", name(party.first, ranks), party.second);
     }
     fail(error_class, "the ranks disagree on {} (MPIX_CHECK): {}", matter, list);
   }
@@ -135,7 +138,7 @@ class Hearing {
     }
   }
 
-  std::array<const std::vector<Statement>*, 2> groups_;
+  std::array<const std::vector<CallSignature>*, 2> groups_;
   bool inter_;
   Collective kind_;
   std::vector<Who> all_;
@@ -143,10 +146,10 @@ class Hearing {
 
 }  // namespace
 
-std::optional<Error> find_disagreement(const std::vector<Statement>& first,
-                                       const std::vector<Statement>& second) {
+std::optional<Error> find_disagreement(const std::vector<CallSignature>& first,
+                                       const std::vector<CallSignature>& second) {
   try {
-    Hearing(first, second).hold();
+    Comparison(first, second).hold();
     return {};
   } catch (const Error& error) {
     return error;

@@ -2,8 +2,9 @@
 #include "core/diagnosis/leftovers.hpp"
 
 #include "core/diagnosis/inventory.hpp"
-#include "core/process/progress.hpp"
-#include "core/process/runtime.hpp"
+#include "core/progress/registry.hpp"
+#include "core/progress/resources.hpp"
+#include "core/runtime.hpp"
 
 namespace mpix::core {
 namespace {
@@ -34,7 +35,7 @@ bool is_users(const Request* request) {
 
 Lines leftovers_of(Endpoint& endpoint) {
   Lines lines{describe(endpoint) + ":"};
-  std::vector<Request*> requests = endpoint.requests();
+  std::vector<Request*> requests = endpoint.requests().in_use();
   std::erase_if(requests, std::not_fn(is_users));
   list_requests(requests, "  unfinished: ", lines);
   list_unmatched(endpoint, "  unreceived: ", lines);
@@ -44,7 +45,7 @@ Lines leftovers_of(Endpoint& endpoint) {
 }  // namespace
 
 void note_leftovers(Endpoint& endpoint) {
-  if (!endpoint.retired()) return;
+  if (!endpoint.clients().retired()) return;
   const Lines lines = leftovers_of(endpoint);
   const std::lock_guard lock(closed().mutex);
   if (closed().lines.size() < most_lines_of_closed) {
@@ -56,8 +57,8 @@ void note_leftovers(Endpoint& endpoint) {
 
 bool settle_endpoints() {
   const threads::Helping helping;
-  bool worked = serve_base();
-  for (const auto& endpoint : watched_endpoints()) {
+  bool worked = transports().serve();
+  for (const auto& endpoint : all_endpoints()) {
     while (endpoint->visit()) worked = true;
   }
   return worked;
@@ -68,18 +69,20 @@ void report_leftovers() {
   {
     const std::lock_guard lock(closed().mutex);
     lines = closed().lines;
-    if (closed().unlisted > 0) lines.push_back(text("{} more freed endpoints", closed().unlisted));
+    if (closed().unlisted > 0)
+      lines.push_back(fmt::format("{} more freed endpoints", closed().unlisted));
   }
-  for (const auto& endpoint : watched_endpoints()) {
+  for (const auto& endpoint : all_endpoints()) {
     const Endpoint::Guard guard(endpoint->lock());
     const Lines own = leftovers_of(*endpoint);
     lines.insert(lines.end(), own.begin(), own.end());
   }
   if (lines.empty()) return;
-  warn_with_lines(text("process {} finalizes with unreceived messages or unfinished requests "
-                       "(MPIX_CHECK)",
-                       static_cast<int>(runtime().place().process)),
-                  lines);
+  warn_with_lines(
+      fmt::format("process {} finalizes with unreceived messages or unfinished requests "
+                  "(MPIX_CHECK)",
+                  static_cast<int>(runtime().place().process)),
+      lines);
 }
 
 }  // namespace mpix::core

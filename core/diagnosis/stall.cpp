@@ -11,8 +11,9 @@
 #include "core/diagnosis/attachments.hpp"
 #include "core/diagnosis/call_name.hpp"
 #include "core/diagnosis/inventory.hpp"
-#include "core/process/progress.hpp"
-#include "core/process/runtime.hpp"
+#include "core/progress/progress_thread.hpp"
+#include "core/progress/registry.hpp"
+#include "core/runtime.hpp"
 #include "threads/backoff.hpp"
 
 namespace mpix::core {
@@ -24,11 +25,11 @@ using Endpoints = std::vector<std::shared_ptr<Endpoint>>;
 
 constinit thread_local const Probing* probing = nullptr;
 
-struct Answer {
+struct Sleeper {
   const Endpoint* endpoint = nullptr;
   std::string words;
 };
-using Answers = std::map<int, Answer>;  // by the thread's number
+using Answers = std::map<int, Sleeper>;  // by the thread's number
 
 struct RollCall {
   std::atomic<bool> open{false};
@@ -43,12 +44,13 @@ RollCall& roll_call() {
 }
 
 void answer(const Endpoint* endpoint, std::chrono::nanoseconds waited) {
-  std::string words = text("thread {} is in {}, idle for {:.1f} s", gettid(), current_call(),
-                           std::chrono::duration<double>(waited).count());
+  std::string words = fmt::format("thread {} is in {}, idle for {:.1f} s", gettid(), current_call(),
+                                  std::chrono::duration<double>(waited).count());
   if (probing != nullptr) {
     const Endpoint::Guard guard(probing->communicator.endpoint().lock());
-    words += text(", and waits for a message from {} on {}",
-                  describe_partner(probing->rank, probing->tag), describe(probing->communicator));
+    words +=
+        fmt::format(", and waits for a message from {} on {}",
+                    describe_partner(probing->rank, probing->tag), describe(probing->communicator));
   }
   const std::lock_guard lock(roll_call().mutex);
   roll_call().answers[gettid()] = {endpoint, std::move(words)};
@@ -80,7 +82,7 @@ bool list_threads(const Answers& answers, const Endpoint* endpoint, Lines& lines
 std::string describe_attachments(const Endpoint& endpoint) {
   std::string words;
   for (const int thread : attached_threads(endpoint.card().address))
-    words += text("{}thread {} is attached", words.empty() ? "" : ", ", thread);
+    words += fmt::format("{}thread {} is attached", words.empty() ? "" : ", ", thread);
   return words.empty() ? "no thread is attached" : words;
 }
 
@@ -96,11 +98,12 @@ void report(const Endpoints& endpoints, const Answers& answers, const std::strin
   for (const auto& endpoint : endpoints) {
     const std::string attachments = describe_attachments(*endpoint);
     const Endpoint::Guard guard(endpoint->lock());
-    if (endpoint->retired() && endpoint->unexpected().oldest() == nullptr) continue;
-    lines.push_back(text("{}: {}", describe(*endpoint), attachments));
+    if (endpoint->clients().retired() && endpoint->matcher().unexpected().oldest() == nullptr)
+      continue;
+    lines.push_back(fmt::format("{}: {}", describe(*endpoint), attachments));
     const bool blocked = list_threads(answers, endpoint.get(), lines);
     if (!blocked) lines.emplace_back("  no thread waits in a call on it");
-    std::vector<Request*> requests = endpoint->requests();
+    std::vector<Request*> requests = endpoint->requests().in_use();
     std::erase_if(requests, std::not_fn(is_waiting));
     list_requests(requests, "  pending: ", lines);
     list_unmatched(*endpoint, "  arrived unmatched: ", lines);
@@ -110,11 +113,12 @@ void report(const Endpoints& endpoints, const Answers& answers, const std::strin
   lines.insert(lines.begin(), missing.begin(), missing.end());
   lines.emplace_back("waiting for the process or the job as a whole:");
   if (!list_threads(answers, nullptr, lines)) lines.pop_back();
-  warn_with_lines(text("in process {}, {} has made no progress for {} s (MPIX_STALL_SECONDS); it "
-                       "goes on waiting",
-                       static_cast<int>(runtime().place().process), call,
-                       std::chrono::duration<double>(limit).count()),
-                  lines);
+  warn_with_lines(
+      fmt::format("in process {}, {} has made no progress for {} s (MPIX_STALL_SECONDS); it "
+                  "goes on waiting",
+                  static_cast<int>(runtime().place().process), call,
+                  std::chrono::duration<double>(limit).count()),
+      lines);
 }
 
 // A wait that began before the last report has been told of.
@@ -144,7 +148,7 @@ std::chrono::nanoseconds watch_for_stall(const Endpoint* endpoint,
   }
 
   const threads::Helping helping;
-  const Endpoints endpoints = watched_endpoints();
+  const Endpoints endpoints = all_endpoints();
   const std::string call = current_call();
   // A program without endpoints is as silent as on the base.
   if (is_new_stall(waited, limit) && (!endpoints.empty() || call.starts_with("MPIX_"))) {

@@ -1,84 +1,101 @@
 // An endpoint's life, and its polls.
 #include "core/endpoint/endpoint.hpp"
 
-#include "core/diagnosis/checking.hpp"
-#include "core/diagnosis/leftovers.hpp"
-#include "core/process/progress.hpp"
-#include "core/process/statistics.hpp"
-
 namespace mpix::core {
 
-std::optional<net::Path> route(const net::Card& one, const net::Card& other) {
-  for (const net::Path path : net::all_paths) {
-    if (!one.paths.has(path) || !other.paths.has(path)) continue;
-    if (path == net::Path::thread && process_of(one.address) != process_of(other.address)) continue;
-    if (path == net::Path::shm && one.node != other.node) continue;
-    return path;
-  }
-  return {};
-}
+Endpoint::Endpoint(net::Transports& transports, net::Ports ports, int home, bool may_bias,
+                   Clients::Callback on_retirement)
+    : lock_(may_bias),
+      ports_(std::move(ports)),
+      local_(*ports_.local),
+      clients_(on_retirement),
+      transports_(transports),
+      home_(home) {}
 
-Endpoint::Endpoint(Queues queues, int home, bool may_bias)
-    : lock_(may_bias), queues_(std::move(queues)), local_(*queues_.local), home_(home) {}
-
-// Anything is left only when the program finalizes without completing or freeing it.
+// Requests are left only when the program finalizes without completing or freeing them.
 Endpoint::~Endpoint() {
-  record_statistics(*this);
-  if (checking) note_leftovers(*this);
-  tenants_.push_back(nullptr);  // so that it does not retire now
+  clients_.drop_callback();
   scheduler_.abandon_all();
   for (Request* request : requests_.in_use()) {
     if (request->extras) request->extras->persistent.reset();
   }
-  for (Request* request : requests_.in_use()) {
-    request->detached = true;
-    complete(*request);
+  for (Request* request : requests_.in_use()) requests_.discard(*request);
+}
+
+bool Endpoint::deliver(net::Address from, const net::Envelope& envelope,
+                       std::span<const std::byte> payload) {
+  try {
+    requests_.reserve_error();
+    if (handle_packet(*this, {from, envelope, payload})) [[likely]]
+      return true;
+  } catch (const std::bad_alloc&) {
+    matcher_.note_exhaustion(from);
   }
+  matcher_.set_throttles(true);
+  return false;
 }
 
-void Endpoint::evict(Tenant& tenant) {
-  // It is listed until it has gone, since it may take another tenant with it.
-  const auto place = tenant.place_;
-  delete &tenant;
-  tenants_.erase(place);
-  if (!tenants_.empty()) return;
-  retired_ = true;
-  note_retirement();
+void Endpoint::lost(net::Address address, const std::string& reason) {
+  Peer* peer = peers_.find(address);
+  if (peer == nullptr || peer->lost()) return;
+  peers_.mark_lost(*peer, reason);
+  sender_.schedule(*peer);
 }
 
-void Endpoint::drop_extras(Request& request) {
-  if (request.extras->arrival != nullptr) unexpected_.recycle(*request.extras->arrival);
-  request.extras.reset();
+void Endpoint::fail_for(const Peer& peer, Request& request) {
+  requests_.set_error(request, [&] { return peer.loss(); });
+  requests_.complete(request);
 }
 
-void Endpoint::set_chore(std::uint32_t chore, bool wanted) {
-  const std::uint32_t chores = chores_.load(std::memory_order_relaxed);
-  chores_.store(wanted ? chores | chore : chores & ~chore, std::memory_order_relaxed);
+// An eager send is not cancelled: it completes without its receiver in any case.
+void Endpoint::cancel(Request& request) {
+  if (request.complete()) return;
+  if (request.kind == Request::Kind::receive) {
+    matcher_.cancel(request);
+  } else if (request.is_rendezvous()) {
+    rendezvous_.cancel(request);
+    pending_.set(PendingWork::cancels, true);
+  }
+  after_work();
+}
+
+void Endpoint::forget_departed_peers() {
+  const Guard guard(lock_);
+  peers_.forget_departed();
+}
+
+bool Endpoint::grant_credit(const Need& need) {
+  const Guard guard(lock_);
+  matcher_.grant_credit(need);
+  if (poll_ports(true)) return true;
+  matcher_.fail_starved_receives();
+  return false;
 }
 
 bool Endpoint::poll_ports(bool sweep) {
-  if (sweep) throttles_.store(false, std::memory_order_relaxed);
-  bool worked = local_.poll(*this, *this);
-  for (RemotePort& remote : queues_.remote) {
-    const std::uint32_t chore = chore_of(remote.path);
-    if (!sweep && (chores_.load(std::memory_order_relaxed) & chore) == 0) continue;
+  if (sweep) matcher_.set_throttles(false);
+  bool worked = local_.poll(*this, matcher_);
+  for (const net::RemotePort& remote : ports_.remote) {
+    const std::uint32_t in_use = PendingWork::on(remote.transport);
+    if (!sweep && !pending_.any(in_use)) continue;
     try {
       if (!remote.port->poll(*this)) continue;
       worked = true;
     } catch (const std::bad_alloc&) {
-      // The port has lost nothing, and the next poll tries again.
+      // The port has lost nothing, but may have completed what another thread sleeps on.
+      doorbell().ring();
     }
-    set_chore(chore, true);
+    pending_.set(in_use, true);
   }
-  if ((chores_.load(std::memory_order_relaxed) & chore_cancels) != 0) [[unlikely]]
-    set_chore(chore_cancels, rendezvous_.settle_cancels());
-  worked |= send_more();
+  if (pending_.any(PendingWork::cancels)) [[unlikely]]
+    pending_.set(PendingWork::cancels, rendezvous_.settle_cancels());
+  if (rendezvous_.has_new() || !sender_.idle()) worked |= sender_.advance();
   if (worked) doorbell().ring();
   return worked;
 }
 
 bool Endpoint::progress_fully(bool sweep) {
-  if (sweep || uses_tunnel()) serve_base();
+  if (sweep || !polled_transports().empty()) transports_.serve();
   bool worked = false;
   {
     const Guard guard(lock_);
@@ -90,14 +107,12 @@ bool Endpoint::progress_fully(bool sweep) {
 void Endpoint::rest() {
   const Guard guard(lock_);
   local_.rest();
-  for (RemotePort& remote : queues_.remote) remote.port->rest();
+  for (const net::RemotePort& remote : ports_.remote) remote.port->rest();
 }
 
 bool Endpoint::has_work() const {
-  constexpr std::uint32_t own_chores = chore_sending | chore_cancels;
-  if ((chores_.load(std::memory_order_relaxed) & own_chores) != 0 || scheduler_.has_work())
-    return true;
-  for (const RemotePort& remote : queues_.remote) {
+  if (pending_.any(PendingWork::sends | PendingWork::cancels) || scheduler_.has_work()) return true;
+  for (const net::RemotePort& remote : ports_.remote) {
     if (remote.port->needs_poll()) return true;
   }
   return local_.needs_poll();
@@ -107,8 +122,8 @@ bool Endpoint::visit() {
   std::unique_lock guard(lock_, std::try_to_lock);
   if (!guard) return false;
   bool worked = poll_ports(true);
-  if (!worked && !queues_.remote.empty()) {
-    for (RemotePort& remote : queues_.remote) remote.port->rest();
+  if (!worked && !ports_.remote.empty()) {
+    for (const net::RemotePort& remote : ports_.remote) remote.port->rest();
     worked = poll_ports(true);
   }
   guard.unlock();
@@ -119,8 +134,8 @@ bool Endpoint::drain() {
   const std::unique_lock guard(lock_, std::try_to_lock);
   if (!guard) return false;
   poll_ports(true);
-  bool drained = sending_.empty();
-  for (RemotePort& remote : queues_.remote) drained = drained && remote.port->drain();
+  bool drained = sender_.idle();
+  for (const net::RemotePort& remote : ports_.remote) drained = drained && remote.port->drain();
   return drained;
 }
 

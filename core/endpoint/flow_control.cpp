@@ -15,7 +15,7 @@ constexpr std::size_t reserve_bytes = 256 << 10;
 
 }  // namespace
 
-bool FlowControl::has_earned_more(Sender& sender, Time now, double growth) const {
+bool FlowControl::has_earned_more(Account& sender, Time now, double growth) const {
   if (std::exchange(sender.taken_since_asking, false) || now - sender.last_asked > longest_gap)
     sender.waits_since = now;
   sender.last_asked = now;
@@ -25,17 +25,17 @@ bool FlowControl::has_earned_more(Sender& sender, Time now, double growth) const
 
 bool FlowControl::admits(net::Address address, Time now) {
   if (senders_.empty() && !reserve_) reserve_.reset(new std::byte[reserve_bytes]);
-  Sender& sender = senders_[address];
+  Account& sender = senders_[address];
   if (has_earned_more(sender, now, slow_growth)) sender.credit = grant;
   sender.declined = sender.credit == 0;
   return !sender.declined;
 }
 
-void FlowControl::note_admitted(Arrival& arrival) {
-  Sender& sender = senders_.at(arrival.from);
-  arrival.over_budget = true;
-  sender.held += arrival.footprint();
-  sender.credit -= std::min(sender.credit, arrival.footprint());
+void FlowControl::note_admitted(UnexpectedMessage& message) {
+  Account& sender = senders_.at(message.from);
+  message.over_budget = true;
+  sender.held += message.footprint();
+  sender.credit -= std::min(sender.credit, message.footprint());
 }
 
 void FlowControl::note_exhaustion(net::Address sender) noexcept {
@@ -43,17 +43,17 @@ void FlowControl::note_exhaustion(net::Address sender) noexcept {
   exhausted_ = sender;
 }
 
-void FlowControl::account_for(const Arrival& arrival, std::size_t held) {
+void FlowControl::account_for(const UnexpectedMessage& message, std::size_t held) {
   if (held == 0) {
     senders_.clear();
     reserve_.reset();
     return;
   }
-  const auto found = senders_.find(arrival.from);
+  const auto found = senders_.find(message.from);
   if (found == senders_.end()) return;
-  Sender& sender = found->second;
-  if (arrival.over_budget) sender.held -= arrival.footprint();
-  sender.taken_since_asking = sender.taken_since_relenting = true;
+  Account& sender = found->second;
+  if (message.over_budget) sender.held -= message.footprint();
+  sender.taken_since_asking = sender.taken_since_grant = true;
   if (sender.held == 0 && held < budget / 2) senders_.erase(found);
 }
 

@@ -51,13 +51,13 @@ class FlowControl {
   }
   // Asks for a packet of that sender's, when it is not open.
   bool admits(net::Address sender, Time now);
-  void note_admitted(Arrival& arrival);
+  void note_admitted(UnexpectedMessage& message);
   // There was no memory for a packet of that sender's.
   void note_exhaustion(net::Address sender) noexcept;
   // For every message that leaves the queue, which then holds `held` bytes.
-  void note_taken(const Arrival& arrival, std::size_t held) {
+  void note_taken(const UnexpectedMessage& message, std::size_t held) {
     if (!senders_.empty()) [[unlikely]]
-      account_for(arrival, held);
+      account_for(message, held);
   }
 
   bool throttles() const { return !senders_.empty(); }
@@ -65,9 +65,9 @@ class FlowControl {
   // The receiver is waiting. Senders of which it has taken nothing since the last call get a grant:
   // at once if awaited(sender), and otherwise at the fast rate.
   template <class Awaited>
-  void relent(Time now, Awaited awaited) {
+  void grant_credit(Time now, Awaited awaited) {
     for (auto& [address, sender] : senders_) {
-      if (std::exchange(sender.taken_since_relenting, false) || !sender.declined) continue;
+      if (std::exchange(sender.taken_since_grant, false) || !sender.declined) continue;
       if (awaited(address) || has_earned_more(sender, now, fast_growth)) sender.credit = grant;
     }
   }
@@ -76,21 +76,21 @@ class FlowControl {
   std::optional<net::Address> take_exhaustion() { return std::exchange(exhausted_, std::nullopt); }
 
  private:
-  struct Sender {
+  struct Account {
     std::size_t held = 0;  // beyond the budget
     std::size_t credit = 0;
     Time waits_since{};
     Time last_asked{};
     bool declined = false;
     bool taken_since_asking = false;
-    bool taken_since_relenting = false;
+    bool taken_since_grant = false;
   };
 
-  bool has_earned_more(Sender& sender, Time now, double growth) const;
-  void account_for(const Arrival& arrival, std::size_t held);
+  bool has_earned_more(Account& sender, Time now, double growth) const;
+  void account_for(const UnexpectedMessage& message, std::size_t held);
 
   std::size_t limit_ = budget;
-  std::unordered_map<net::Address, Sender> senders_;
+  std::unordered_map<net::Address, Account> senders_;
   std::optional<net::Address> exhausted_;
   // Freed when memory runs out, so that the error can still be reported.
   std::unique_ptr<std::byte[]> reserve_;

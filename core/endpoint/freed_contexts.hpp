@@ -5,16 +5,13 @@
 #include <array>
 #include <memory>
 
-#include "core/endpoint/key_table.hpp"
+#include "core/context.hpp"
 
 namespace mpix::core {
 
 // A direct-mapped cache: it forgets old contexts, but never holds one that is in use.
 class FreedContexts {
  public:
-  // A communicator has this many contexts, and the first is a multiple of it.
-  static constexpr std::uint64_t block = 8;
-
   void add(Context first) {
     if (!table_) table_ = std::make_unique<Table>();
     (*table_)[slot_of(first)] = mark_of(first);
@@ -28,7 +25,7 @@ class FreedContexts {
   using Table = std::array<std::uint64_t, 1 << bits>;
 
   static std::uint64_t mark_of(Context context) {
-    return static_cast<std::uint64_t>(context) / block + 1;
+    return static_cast<std::uint64_t>(context) / context_kinds + 1;
   }
   static std::size_t slot_of(Context context) {
     return mark_of(context) * 0x9e3779b97f4a7c15 >> (64 - bits);

@@ -5,9 +5,9 @@
 
 namespace mpix::core {
 
-bool KeyTable::remove(Filed& item) {
+bool KeyTable::remove(KeyedItem& item) {
   if (item.previous == nullptr) return false;
-  const Place place = find(item.key);
+  const Position place = find(item.key);
   if (*place == &item) {
     pop(place);
     return true;
@@ -17,9 +17,9 @@ bool KeyTable::remove(Filed& item) {
   return true;
 }
 
-std::vector<Filed*> KeyTable::items() const {
-  std::vector<Filed*> all;
-  find_if([&](Filed& item) {
+std::vector<KeyedItem*> KeyTable::items() const {
+  std::vector<KeyedItem*> all;
+  find_if([&](KeyedItem& item) {
     all.push_back(&item);
     return false;
   });
@@ -27,13 +27,13 @@ std::vector<Filed*> KeyTable::items() const {
 }
 
 void KeyTable::grow() {
-  const auto old = std::exchange(buckets_, std::vector<Filed*>(2 * buckets_.size()));
+  const auto old = std::exchange(buckets_, std::vector<KeyedItem*>(2 * buckets_.size()));
   --shift_;
   grow_at_ *= 2;
-  for (Filed* head : old) {
+  for (KeyedItem* head : old) {
     while (head != nullptr) {
-      Filed*& bucket = buckets_[bucket_of(head->key)];
-      Filed* const following = std::exchange(head->next_queue, bucket);
+      KeyedItem*& bucket = buckets_[bucket_of(head->key)];
+      KeyedItem* const following = std::exchange(head->next_queue, bucket);
       bucket = std::exchange(head, following);
     }
   }

@@ -6,10 +6,9 @@
 #include <cstdint>
 #include <vector>
 
-namespace mpix::core {
+#include "core/context.hpp"
 
-// Sets one communicator's traffic apart from all others'.
-enum class Context : std::uint64_t {};
+namespace mpix::core {
 
 struct Key {
   Key() = default;
@@ -30,23 +29,23 @@ struct Key {
 };
 
 // The base of whatever a table holds.
-struct Filed {
+struct KeyedItem {
   Key key;
-  Filed* next = nullptr;
-  Filed* previous = nullptr;    // the head's is the queue's last item; null outside a table
-  Filed* next_queue = nullptr;  // counts only at the head of a queue
+  KeyedItem* next = nullptr;
+  KeyedItem* previous = nullptr;    // the head's is the queue's last item; null outside a table
+  KeyedItem* next_queue = nullptr;  // counts only at the head of a queue
 };
 
 // A bucket chains the heads of its queues, so a long queue never delays another key.
 class KeyTable {
  public:
   // Points to the head of a queue, or to null.
-  using Place = Filed**;
+  using Position = KeyedItem**;
 
   bool empty() const { return queues_ == 0; }
 
-  Place find(Key key) {
-    Place place = &buckets_[bucket_of(key)];
+  Position find(Key key) {
+    Position place = &buckets_[bucket_of(key)];
     while (*place != nullptr && (*place)->key != key) place = &(*place)->next_queue;
     return place;
   }
@@ -57,11 +56,11 @@ class KeyTable {
       grow();
   }
 
-  void push(Filed& item) {
+  void push(KeyedItem& item) {
     make_room();
     item.next = nullptr;
-    const Place place = find(item.key);
-    if (Filed* head = *place) {
+    const Position place = find(item.key);
+    if (KeyedItem* head = *place) {
       item.previous = head->previous;
       head->previous = item.previous->next = &item;
       return;
@@ -72,9 +71,9 @@ class KeyTable {
     ++queues_;
   }
 
-  Filed& pop(Place place) {
-    Filed& head = **place;
-    if (Filed* second = head.next) {
+  KeyedItem& pop(Position place) {
+    KeyedItem& head = **place;
+    if (KeyedItem* second = head.next) {
       second->previous = head.previous;
       second->next_queue = head.next_queue;
       *place = second;
@@ -87,21 +86,21 @@ class KeyTable {
   }
 
   // Takes the item out from anywhere in its queue. False if it is not there.
-  bool remove(Filed& item);
+  bool remove(KeyedItem& item);
 
   template <class Wanted>
-  Filed* find_if(Wanted wanted) const {
+  KeyedItem* find_if(Wanted wanted) const {
     if (empty()) return nullptr;
-    for (Filed* head : buckets_) {
+    for (KeyedItem* head : buckets_) {
       for (; head != nullptr; head = head->next_queue) {
-        for (Filed* item = head; item != nullptr; item = item->next) {
+        for (KeyedItem* item = head; item != nullptr; item = item->next) {
           if (wanted(*item)) return item;
         }
       }
     }
     return nullptr;
   }
-  std::vector<Filed*> items() const;
+  std::vector<KeyedItem*> items() const;
 
  private:
   static constexpr int first_bits = 6;
@@ -113,7 +112,7 @@ class KeyTable {
   }
   void grow();
 
-  std::vector<Filed*> buckets_ = std::vector<Filed*>(1 << first_bits);
+  std::vector<KeyedItem*> buckets_ = std::vector<KeyedItem*>(1 << first_bits);
   std::size_t queues_ = 0;
   std::size_t grow_at_ = 1 << (first_bits - 1);
   int shift_ = 64 - first_bits;

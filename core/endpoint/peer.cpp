@@ -1,4 +1,4 @@
-// Puts a large payload into a local peer's ring.
+// The parts of a peer that are not inlined.
 #include "core/endpoint/peer.hpp"
 
 #include <array>
@@ -13,6 +13,11 @@ void Peer::stage(const Region& from, std::size_t offset, std::span<std::byte> pa
   std::array<std::byte, net::local::Ring::max_payload> packed;
   from.read(offset, std::span(packed).first(payload.size()));
   local->stager().copy(payload.data(), packed.data(), payload.size());
+}
+
+Error Peer::loss() const {
+  return {MPI_ERR_OTHER, fmt::format("an endpoint of process {} cannot be reached: {}",
+                                     static_cast<int>(process_of(contact->address)), why_lost)};
 }
 
 }  // namespace mpix::core

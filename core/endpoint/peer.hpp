@@ -1,29 +1,25 @@
 // What an endpoint keeps for another one that it talks to.
 #pragma once
 
+#include <list>
 #include <string>
+#include <vector>
 
-#include "core/endpoint/line.hpp"
+#include "core/endpoint/intrusive_queue.hpp"
+#include "core/endpoint/packets.hpp"
 #include "core/endpoint/request.hpp"
 #include "net/local/local_port.hpp"
 
 namespace mpix::core {
 
-// The kinds of packet. The first three are matched, and their envelope is the message's key.
-// In the others, `first` is the number of the transfer at the endpoint that gets the packet.
-enum class Packet : std::uint8_t {
-  eager,          // the whole message
-  announce,       // an Announcement: the data comes once a receive has matched
-  announce_open,  // the same, with a window that the receiver may fetch from
-  clear,          // to the sender: stream `second` bytes to the transfer that the payload names
-  data,           // to the receiver: the next bytes
-  share,          // to the sender, a thread of this process: help to copy
-  done,           // to the sender: its buffer is no longer needed
-  cancel,         // to the receiver; the envelope is the key, and the payload a Withdrawal
-  cancelled,      // to the sender: no receive had matched
-};
-
 struct Transfer;
+
+// A packet that a handler has queued.
+struct Reply {
+  net::Contact to;
+  net::Envelope envelope;
+  std::vector<std::byte> payload;
+};
 
 struct Peer {
   // Sends a packet whose payload fill(span) writes. False if the link has no room.
@@ -56,18 +52,34 @@ struct Peer {
   }
   void stage(const Region& from, std::size_t offset, std::span<std::byte> payload) const;
 
+  // Sends a whole message now, if it is small and no earlier one waits.
+  [[gnu::always_inline]] bool send_at_once(Key key, const Region& from) {
+    if (from.bytes >= eager_below || !backlog.empty() ||
+        !emit(envelope_of(key, PacketKind::eager), from, 0, from.bytes)) [[unlikely]] {
+      return false;
+    }
+    ++messages;
+    bytes += from.bytes;
+    return true;
+  }
+
   bool lost() const { return eager_below == 0; }
+  // The error of operations with a lost peer.
+  Error loss() const;
+  bool is_in_process() const { return traits_of(transport).locality == net::Locality::process; }
 
   net::local::LocalLink* local = nullptr;  // `link` again, when the compiler may know its type
   std::size_t eager_below = 0;
-  Line<Request> backlog;  // sends whose first packet found no room, in order
+  IntrusiveQueue<Request> backlog;  // sends whose first packet found no room, in order
   std::uint64_t messages = 0;
   std::uint64_t bytes = 0;
 
   net::Link* link = nullptr;
-  net::Path path{};
-  bool listed = false;       // among the endpoint's peers with work to do
-  Line<Transfer> transfers;  // those that have a step to take
+  net::TransportId transport{};
+  bool listed = false;  // in the Sender's queue
+  Peer* next = nullptr;
+  IntrusiveQueue<Transfer> transfers;  // those that have a step to take
+  std::list<Reply> replies;
   net::Contact contact;
   std::string why_lost;
 };

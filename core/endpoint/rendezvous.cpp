@@ -25,7 +25,7 @@ bool send_value(Peer& peer, const net::Envelope& envelope, const Value& value) {
   });
 }
 
-bool tell(const Transfer& transfer, Packet kind, std::uint64_t second = 0) {
+bool tell(const Transfer& transfer, PacketKind kind, std::uint64_t second = 0) {
   return send_value(*transfer.peer, {transfer.counterpart, second, static_cast<std::uint8_t>(kind)},
                     transfer.number);
 }
@@ -40,7 +40,7 @@ bool is_sparse(const Region& region) {
 }
 
 SharedCopy& senders_copy(const Transfer& receiver) {
-  return *reinterpret_cast<SharedCopy*>(receiver.window->address);
+  return *reinterpret_cast<SharedCopy*>(receiver.rkey->address);
 }
 
 }  // namespace
@@ -56,36 +56,36 @@ void Rendezvous::enter(Transfer& transfer, State state) {
   transfer.state = state;
   if (std::exchange(transfer.queued, true)) return;
   transfer.peer->transfers.push(transfer);
-  endpoint_.list(*transfer.peer);
+  endpoint_.sender().schedule(*transfer.peer);
 }
 
 void Rendezvous::prepare(Request& send, Peer& peer) {
   RequestExtras& extras = send.extend();
-  Transfer& transfer = add(State::announced);
+  Transfer& transfer = add(State::rts_sent);
   transfer.request = &send;
   transfer.peer = &peer;
   transfer.from = peer.contact->address;
   extras.transfer = transfer.number;
-  if (peer.path == net::Path::thread && !is_sparse(send.region)) {
+  if (peer.is_in_process() && !is_sparse(send.region)) {
     transfer.copy.from = send.region;
-    transfer.window = {reinterpret_cast<std::uintptr_t>(&transfer.copy)};
+    transfer.rkey = {reinterpret_cast<std::uintptr_t>(&transfer.copy)};
   } else if (send.region.layout == nullptr && send.region.bytes >= peer.eager_below) {
-    transfer.window = peer.link->expose({send.region.data, send.region.bytes});
+    transfer.rkey = peer.link->expose({send.region.data, send.region.bytes});
   }
 }
 
-bool Rendezvous::announce(Request& send, Peer& peer) {
+bool Rendezvous::send_rts(Request& send, Peer& peer) {
   const Transfer& transfer = transfers_.at(send.extras->transfer);
   return send_value(
-      peer, envelope_of(send.key, transfer.window ? Packet::announce_open : Packet::announce),
-      Announcement{send.region.bytes, transfer.number, transfer.window.value_or(net::Window{})});
+      peer, envelope_of(send.key, transfer.rkey ? PacketKind::rts_with_rkey : PacketKind::rts),
+      Rts{send.region.bytes, transfer.number, transfer.rkey.value_or(net::RemoteKey{})});
 }
 
 void Rendezvous::cancel(Request& send) {
   Transfer& transfer = transfers_.at(send.extras->transfer);
-  if (transfer.state != State::announced) return;
+  if (transfer.state != State::rts_sent) return;
   open_cancels_.push_back(transfer.number);
-  enter(transfer, State::cancelling);
+  enter(transfer, State::cancel_due);
 }
 
 bool Rendezvous::settle_cancels() {
@@ -98,7 +98,7 @@ bool Rendezvous::settle_cancels() {
     }
     Transfer& transfer = found->second;
     // A receiver that had matched the message would have said so before it closed.
-    if (transfer.state == State::announced && transfer.peer->link->peer_gone()) {
+    if (transfer.state == State::rts_sent && transfer.peer->link->peer_gone()) {
       transfer.request->outcome.cancelled = true;
       enter(transfer, State::sent);
     }
@@ -108,25 +108,14 @@ bool Rendezvous::settle_cancels() {
   return !open_cancels_.empty();
 }
 
-void Rendezvous::accept(Request& receive, net::Address from, Packet kind,
-                        const Announcement& announcement) {
+void Rendezvous::accept(Request& receive, net::Address from, PacketKind kind, const Rts& rts) {
   make_room();
   Transfer& transfer = *std::exchange(spare_, nullptr);
   transfer.request = &receive;
   transfer.from = from;
-  transfer.counterpart = announcement.transfer;
+  transfer.counterpart = rts.transfer;
   transfer.bytes = receive.outcome.bytes;
-  if (kind == Packet::announce_open) transfer.window = announcement.window;
-  new_.push(transfer);
-}
-
-void Rendezvous::confirm_cancel(const Withdrawal& withdrawal) {
-  net::Contact canceller = remember_card(withdrawal.sender);
-  Transfer& transfer = add(State::replying);
-  transfer.from = withdrawal.sender.address;
-  transfer.canceller = std::move(canceller);
-  transfer.counterpart = withdrawal.transfer;
-  transfer.reply = Packet::cancelled;
+  if (kind == PacketKind::rts_with_rkey) transfer.rkey = rts.rkey;
   new_.push(transfer);
 }
 
@@ -139,7 +128,7 @@ void Rendezvous::route_new() {
   while (!new_.empty()) {
     Transfer& transfer = new_.front();
     try {
-      transfer.peer = &endpoint_.known_peer(transfer.from);
+      transfer.peer = &endpoint_.peers().get(transfer.from);
     } catch (const std::bad_alloc&) {
       return;
     }
@@ -148,23 +137,23 @@ void Rendezvous::route_new() {
   }
 }
 
-void Rendezvous::handle(net::Address from, const net::Envelope& envelope,
-                        std::span<const std::byte> payload) {
-  const auto found = transfers_.find(envelope.first);
-  if (found == transfers_.end() || found->second.from != from) return;
+void Rendezvous::handle(const Packet& packet) {
+  const auto found = transfers_.find(packet.envelope.first);
+  if (found == transfers_.end() || found->second.from != packet.from) return;
   Transfer& transfer = found->second;
-  const auto kind = static_cast<Packet>(envelope.kind);
-  if (kind == Packet::data) return take_data(transfer, payload);
-  if (transfer.state > State::helping || payload.size() != sizeof transfer.counterpart) return;
+  const PacketKind kind = packet.kind();
+  if (kind == PacketKind::data) return take_data(transfer, packet.payload);
+  const auto counterpart = packet.payload_as<std::uint64_t>();
+  if (transfer.state > State::helping || !counterpart) return;
 
-  std::memcpy(&transfer.counterpart, payload.data(), payload.size());
-  if (kind == Packet::clear) {
-    transfer.bytes = std::min<std::size_t>(envelope.second, transfer.request->region.bytes);
+  transfer.counterpart = *counterpart;
+  if (kind == PacketKind::cts) {
+    transfer.bytes = std::min<std::size_t>(packet.envelope.second, transfer.request->region.bytes);
     enter(transfer, State::streaming);
-  } else if (kind == Packet::share) {
+  } else if (kind == PacketKind::copy_help) {
     enter(transfer, State::helping);
   } else {
-    transfer.request->outcome.cancelled = kind == Packet::cancelled;
+    transfer.request->outcome.cancelled = kind == PacketKind::cancel_ack;
     enter(transfer, State::sent);
   }
 }
@@ -175,12 +164,12 @@ void Rendezvous::take_data(Transfer& transfer, std::span<const std::byte> payloa
   transfer.request->region.write(transfer.moved, payload);
   transfer.moved += payload.size();
   if (transfer.moved < transfer.bytes) return;
-  endpoint_.complete(*transfer.request);
+  endpoint_.requests().complete(*transfer.request);
   transfers_.erase(transfer.number);
 }
 
 void Rendezvous::fetched(void* cookie, bool succeeded) {
-  enter(*static_cast<Transfer*>(cookie), succeeded ? State::received : State::clearing);
+  enter(*static_cast<Transfer*>(cookie), succeeded ? State::received : State::cts_due);
 }
 
 bool Rendezvous::advance(Peer& peer) {
@@ -204,22 +193,22 @@ Rendezvous::Step Rendezvous::step(Transfer& transfer) {
   };
   Peer& peer = *transfer.peer;
   switch (transfer.state) {
-    case State::cancelling:
-      // The request for it must not overtake the announcement.
+    case State::cancel_due:
+      // The cancel must not overtake the RTS, which may still be in the backlog.
       if (!peer.backlog.empty() ||
-          !send_value(peer, envelope_of(transfer.request->key, Packet::cancel),
-                      Withdrawal{transfer.number, endpoint_.card()})) {
+          !send_value(peer, envelope_of(transfer.request->key, PacketKind::cancel),
+                      CancelRequest{transfer.number, endpoint_.card()})) {
         return Step::blocked;
       }
-      return become(State::announced, Step::parked);
+      return become(State::rts_sent, Step::parked);
     case State::helping:
       if (copy_chunk(transfer, transfer.copy) == Step::again) return Step::again;
       peer.local->wake_peer();
-      return become(State::announced, Step::parked);
+      return become(State::rts_sent, Step::parked);
     case State::streaming: return stream(transfer);
     case State::sent:
-      if (transfer.window && peer.path != net::Path::thread) peer.link->withdraw(*transfer.window);
-      endpoint_.complete(*transfer.request);
+      if (transfer.rkey && !peer.is_in_process()) peer.link->withdraw(*transfer.rkey);
+      endpoint_.requests().complete(*transfer.request);
       return Step::finished;
     case State::matched: return choose(transfer);
     case State::copying: {
@@ -228,15 +217,15 @@ Rendezvous::Step Rendezvous::step(Transfer& transfer) {
       if (copy.copied.load(std::memory_order_acquire) < copy.bytes) return Step::blocked;
       return become(State::received, Step::again);
     }
-    case State::clearing:
-      if (!tell(transfer, Packet::clear, transfer.bytes)) return Step::blocked;
+    case State::cts_due:
+      if (!tell(transfer, PacketKind::cts, transfer.bytes)) return Step::blocked;
       return become(State::receiving, Step::parked);
     case State::received:
-      endpoint_.complete(*std::exchange(transfer.request, nullptr));
-      transfer.state = State::replying;
+      endpoint_.requests().complete(*std::exchange(transfer.request, nullptr));
+      transfer.state = State::ack_due;
       // The caller may not poll again for a long time, so the reply goes now if it can.
-      return tell(transfer, transfer.reply) ? Step::finished : Step::again;
-    case State::replying: return tell(transfer, transfer.reply) ? Step::finished : Step::blocked;
+      return tell(transfer, PacketKind::ack) ? Step::finished : Step::again;
+    case State::ack_due: return tell(transfer, PacketKind::ack) ? Step::finished : Step::blocked;
     default: return Step::parked;
   }
 }
@@ -245,26 +234,27 @@ Rendezvous::Step Rendezvous::choose(Transfer& transfer) {
   const Region& into = transfer.request->region;
   if (transfer.bytes == 0) {
     transfer.state = State::received;
-  } else if (transfer.window && transfer.peer->path == net::Path::thread) {
+  } else if (transfer.rkey && transfer.peer->is_in_process()) {
     SharedCopy& copy = senders_copy(transfer);
     copy.into = into;
     copy.bytes = transfer.bytes;
     copy.chunk = std::clamp(std::bit_ceil(copy.bytes) / 2, least_chunk, most_chunk);
-    // The packet publishes those three. Without room for it, the receiver copies alone.
-    if (copy.bytes > copy.chunk && !is_sparse(into)) tell(transfer, Packet::share);
+    // Sending the packet makes those fields visible to the sender. Without room for it, the
+    // receiver copies alone.
+    if (copy.bytes > copy.chunk && !is_sparse(into)) tell(transfer, PacketKind::copy_help);
     transfer.state = State::copying;
-  } else if (transfer.window && into.layout == nullptr &&
-             transfer.peer->link->fetch(*transfer.window, {into.data, transfer.bytes}, &transfer)) {
+  } else if (transfer.rkey && into.layout == nullptr &&
+             transfer.peer->link->fetch(*transfer.rkey, {into.data, transfer.bytes}, &transfer)) {
     transfer.state = State::fetching;
     return Step::parked;
   } else {
-    transfer.state = State::clearing;
+    transfer.state = State::cts_due;
   }
   return Step::again;
 }
 
-// The two sides work from opposite ends. Which takes which does not depend on who sends, so in an
-// exchange each core meets the half that is in its cache already.
+// The two sides work from opposite ends of the message. An endpoint takes the same end whether it
+// sends or receives, so in an exchange each core copies the half that is already in its cache.
 Rendezvous::Step Rendezvous::copy_chunk(Transfer& transfer, SharedCopy& copy) {
   const std::size_t chunks = (copy.bytes + copy.chunk - 1) / copy.chunk;
   if (copy.claimed.load(std::memory_order_relaxed) >= chunks ||
@@ -289,7 +279,7 @@ Rendezvous::Step Rendezvous::stream(Transfer& transfer) {
   const std::size_t bytes =
       std::min(transfer.bytes - transfer.moved, transfer.peer->link->max_payload());
 
-  if (!transfer.peer->emit({transfer.counterpart, 0, static_cast<std::uint8_t>(Packet::data)},
+  if (!transfer.peer->emit({transfer.counterpart, 0, static_cast<std::uint8_t>(PacketKind::data)},
                            transfer.request->region, transfer.moved, bytes)) {
     return Step::blocked;
   }
@@ -303,7 +293,7 @@ void Rendezvous::abandon(Peer& peer) {
   std::erase_if(transfers_, [&](const auto& entry) {
     const Transfer& transfer = entry.second;
     if (transfer.peer != &peer) return false;
-    if (transfer.state <= State::sent && transfer.window) peer.link->withdraw(*transfer.window);
+    if (transfer.state <= State::sent && transfer.rkey) peer.link->withdraw(*transfer.rkey);
     if (transfer.request != nullptr) endpoint_.fail_for(peer, *transfer.request);
     return true;
   });

@@ -12,27 +12,29 @@
 
 namespace mpix::core {
 
-struct Announcement {
+// Request to send.
+struct Rts {
   std::uint64_t bytes = 0;
   std::uint64_t transfer = 0;
-  net::Window window;  // from a thread of this process: the address of its SharedCopy
+  net::RemoteKey rkey;  // from a thread of this process: the address of its SharedCopy
 };
 
-// The receiver may have freed all communicators with the sender, and still has to answer.
-struct Withdrawal {
+// It carries the sender's card: the receiver may have freed all communicators that held one.
+struct CancelRequest {
   std::uint64_t transfer = 0;
   net::Card sender;
 };
 
-// Nothing for an arrival that is a whole message.
-inline std::optional<Announcement> announcement_in(const Arrival& arrival) {
-  if (arrival.kind == static_cast<std::uint8_t>(Packet::eager)) return {};
-  Announcement announcement;
-  std::memcpy(&announcement, arrival.payload().data(), sizeof announcement);
-  return announcement;
+// Nothing for an eager message.
+inline std::optional<Rts> rts_in(const UnexpectedMessage& message) {
+  if (message.kind == static_cast<std::uint8_t>(PacketKind::eager)) return {};
+  Rts rts;
+  std::memcpy(&rts, message.payload().data(), sizeof rts);
+  return rts;
 }
 
-// Lies in the sender's transfer, which ends only after the receiver has seen the last chunk done.
+// A copy that two threads make together. It lies in the sender's transfer, which ends only when
+// the receiver has seen the last chunk copied and sent its ACK.
 struct alignas(64) SharedCopy {
   Region from;
   Region into;
@@ -46,8 +48,8 @@ struct alignas(64) SharedCopy {
 struct Transfer {
   enum class State : std::uint8_t {
     // The sender's.
-    announced,   // waits for the receiver
-    cancelling,  // must ask for its announcement back
+    rts_sent,    // waits for the receiver
+    cancel_due,  // must ask the receiver to drop its RTS
     helping,     // may claim chunks of the shared copy
     streaming,
     sent,  // must complete its request
@@ -55,10 +57,10 @@ struct Transfer {
     matched,    // must choose how the data comes
     copying,    // claims chunks, then waits for those of the sender
     fetching,   // waits for the link
-    clearing,   // must ask for a stream
+    cts_due,    // must ask for a stream
     receiving,  // waits for packets
     received,   // must complete its request
-    replying,   // must tell the sender
+    ack_due,    // must tell the sender
   };
 
   State state{};
@@ -68,12 +70,10 @@ struct Transfer {
   Request* request = nullptr;
   Peer* peer = nullptr;
   net::Address from{};
-  net::Contact canceller;         // keeps the card known until `peer` is set
   std::uint64_t counterpart = 0;  // its number at the other side
-  std::optional<net::Window> window;
+  std::optional<net::RemoteKey> rkey;
   std::size_t bytes = 0;
   std::size_t moved = 0;  // bytes streamed, or chunks that this side claimed
-  Packet reply = Packet::done;
   SharedCopy copy;
 };
 
@@ -84,7 +84,7 @@ class Rendezvous {
 
   // Readies a send, and then sends its first packet: false if there is no room.
   void prepare(Request& send, Peer& peer);
-  bool announce(Request& send, Peer& peer);
+  bool send_rts(Request& send, Peer& peer);
   void cancel(Request& send);
   const Peer* peer_of(const Request& send) const {
     return transfers_.at(send.extras->transfer).peer;
@@ -96,10 +96,9 @@ class Rendezvous {
   }
   bool involves(net::Address peer) const;
 
-  // These only take note, so that a port may call them in the middle of its poll.
-  void accept(Request& receive, net::Address from, Packet kind, const Announcement& announcement);
-  void confirm_cancel(const Withdrawal& withdrawal);
-  void handle(net::Address from, const net::Envelope& envelope, std::span<const std::byte> payload);
+  // These send nothing, so they may be called in the middle of a poll.
+  void accept(Request& receive, net::Address from, PacketKind kind, const Rts& rts);
+  void handle(const Packet& packet);
   void fetched(void* cookie, bool succeeded);
 
   // Hands new transfers to their peers.
@@ -125,7 +124,7 @@ class Rendezvous {
   Endpoint& endpoint_;
   std::unordered_map<std::uint64_t, Transfer> transfers_;
   std::uint64_t numbered_ = 0;
-  Line<Transfer> new_;
+  IntrusiveQueue<Transfer> new_;
   Transfer* spare_ = nullptr;
   std::list<std::uint64_t> open_cancels_;
 };

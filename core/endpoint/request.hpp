@@ -3,16 +3,17 @@
 
 #include <atomic>
 #include <memory>
-#include <vector>
+#include <span>
 
-#include "core/endpoint/matching.hpp"
+#include "core/endpoint/outcome.hpp"
+#include "core/endpoint/posted.hpp"
 #include "core/endpoint/region.hpp"
 #include "core/endpoint/unexpected.hpp"
-#include "core/handles.hpp"
+#include "core/handle_table.hpp"
 
 namespace mpix::core {
 
-class Tenant;
+class Client;
 class Endpoint;
 struct Request;
 
@@ -32,12 +33,12 @@ class Persistent {
 struct RequestExtras {
   std::optional<Error> error;
   std::unique_ptr<Persistent> persistent;
-  Arrival* arrival = nullptr;  // of a matched probe
-  std::uint64_t transfer = 0;  // of a send that waits for its receiver
+  UnexpectedMessage* message = nullptr;  // of a matched probe
+  std::uint64_t transfer = 0;            // of a send that waits for its receiver
 };
 
 // Changed only under its endpoint's lock; any thread may read the state.
-struct alignas(64) Request : Posted {
+struct alignas(64) Request : PostedReceive {
   enum class State : std::uint8_t { unused, pending, complete };
   enum class Kind : std::uint8_t {
     send,
@@ -49,15 +50,23 @@ struct alignas(64) Request : Posted {
   };
 
   bool complete() const { return state.load(std::memory_order_acquire) == State::complete; }
-  MPI_Request handle() const { return make_handle(index, MPI_REQUEST_NULL); }
+  MPI_Request handle() const { return abi::Request::make(index); }
   RequestExtras& extend();
+  // A pending request holds its region's datatype.
+  void set_region(const Region& buffer) {
+    region = buffer;
+    if (buffer.layout != nullptr) [[unlikely]]
+      buffer.layout->retain();
+  }
+  // Whether it is a send that waits for its receiver.
+  bool is_rendezvous() const { return extras && extras->transfer != 0; }
 
   std::atomic<State> state{State::unused};
   Kind kind = Kind::send;
   bool detached = false;    // nobody will wait: it is released when it completes
   bool wakes_task = false;  // a task is parked until it completes
   std::uint32_t index = 0;
-  Tenant* tenant = nullptr;  // its communicator
+  Client* client = nullptr;  // its communicator
   Region region;
   Outcome outcome;
   Endpoint* endpoint = nullptr;
@@ -69,18 +78,18 @@ static_assert(sizeof(Request) == 128);
 // handle leads to an unused request or to a successor, but never to unmapped memory.
 inline constexpr std::uint32_t requests_in_chunk = 128;
 [[gnu::visibility("hidden")]] extern std::atomic<Request*>
-    request_chunks[handle_indexes / requests_in_chunk];
+    request_chunks[abi::handle_indexes / requests_in_chunk];
 
 // Null if the handle is not in our range, or has never been issued.
-inline Request* request_slot(int handle) {
-  const std::uint32_t index = index_of(handle, MPI_REQUEST_NULL);
-  if (index >= handle_indexes) return nullptr;
+inline Request* request_slot(MPI_Request handle) {
+  const std::uint32_t index = abi::Request::index_of(handle);
+  if (index >= abi::handle_indexes) return nullptr;
   Request* chunk = request_chunks[index / requests_in_chunk].load(std::memory_order_acquire);
   return chunk != nullptr ? chunk + index % requests_in_chunk : nullptr;
 }
 
 // Null also if it is stale.
-inline Request* find_request(int handle) {
+inline Request* find_request(MPI_Request handle) {
   Request* request = request_slot(handle);
   return request != nullptr &&
                  request->state.load(std::memory_order_relaxed) != Request::State::unused
@@ -88,34 +97,8 @@ inline Request* find_request(int handle) {
              : nullptr;
 }
 
-class RequestPool {
- public:
-  explicit RequestPool(Endpoint& owner) : owner_(owner) {}
-  ~RequestPool();
-  RequestPool(const RequestPool&) = delete;
-  RequestPool& operator=(const RequestPool&) = delete;
-
-  bool empty() const { return unused_ == nullptr; }
-  void borrow_chunk();
-
-  Request& take() {
-    auto& request = static_cast<Request&>(*unused_);
-    unused_ = request.next;
-    return request;
-  }
-
-  void give_back(Request& request) {
-    request.state.store(Request::State::unused, std::memory_order_relaxed);
-    request.next = unused_;
-    unused_ = &request;
-  }
-
-  std::vector<Request*> in_use() const;
-
- private:
-  Filed* unused_ = nullptr;
-  Endpoint& owner_;
-  std::vector<Request*> chunks_;
-};
+// The chunk's requests are unused. Throws when the process has run out of handles.
+Request* borrow_request_chunk();
+void return_request_chunks(std::span<Request* const> chunks);
 
 }  // namespace mpix::core

@@ -28,12 +28,12 @@ bool Scheduler::has_work() const {
 }
 
 void Scheduler::launch(Request& request, Task task) {
-  Line<Entry> alone;
+  IntrusiveQueue<ScheduledTask> alone;
   try {
-    alone.push(*new Entry(request, std::move(task)));
+    alone.push(*new ScheduledTask(request, std::move(task)));
   } catch (...) {
     const Endpoint::Guard guard(endpoint_.lock());
-    endpoint_.release(request);
+    endpoint_.requests().release(request);
     throw;
   }
   advance(alone, 1);
@@ -42,7 +42,7 @@ void Scheduler::launch(Request& request, Task task) {
 // Tasks call users' ops, so they are taken out and advanced without the lock.
 bool Scheduler::run() {
   if (!has_work()) return false;
-  Line<Entry> entries;
+  IntrusiveQueue<ScheduledTask> entries;
   {
     const Endpoint::Guard guard(endpoint_.lock());
     take_signals(awaited_signals_.load(std::memory_order_relaxed));
@@ -55,9 +55,9 @@ bool Scheduler::run() {
   return advance(entries, 0);
 }
 
-bool Scheduler::advance(Line<Entry> entries, std::size_t added) {
+bool Scheduler::advance(IntrusiveQueue<ScheduledTask> entries, std::size_t added) {
   bool worked = false;
-  for (Entry& entry : entries) {
+  for (ScheduledTask& entry : entries) {
     const auto progress = entry.strand->advance();
     entry.fruitless_polls = progress == Strand::Progress::none ? entry.fruitless_polls + 1 : 0;
     worked |= progress != Strand::Progress::none;
@@ -75,7 +75,7 @@ bool Scheduler::advance(Line<Entry> entries, std::size_t added) {
   advancing_ -= 1 - added;
   add_under_lock(unparked_, added);
   while (!entries.empty()) {
-    Entry& entry = entries.front();
+    ScheduledTask& entry = entries.front();
     entries.pop();
     const bool keeps_polling = entry.fruitless_polls < polls_before_parking &&
                                unparked_.load(std::memory_order_relaxed) <= most_polled_tasks;
@@ -85,18 +85,18 @@ bool Scheduler::advance(Line<Entry> entries, std::size_t added) {
     }
     add_under_lock(unparked_, std::size_t{0} - 1);
     if (entry.strand) continue;
-    const std::unique_ptr<Entry> finished(&entry);
+    const std::unique_ptr<ScheduledTask> finished(&entry);
     --count_;
-    if (entry.error) endpoint_.set_error(entry.request, [&] { return *entry.error; });
-    endpoint_.complete(entry.request);
+    if (entry.error) endpoint_.requests().set_error(entry.request, [&] { return *entry.error; });
+    endpoint_.requests().complete(entry.request);
   }
-  endpoint_.set_chore(Endpoint::chore_tasks, count_ > 0);
+  endpoint_.pending().set(PendingWork::tasks, count_ > 0);
   if (std::exchange(missed_, false) || worked) endpoint_.doorbell().ring();
   return worked;
 }
 
 // False if the task must go on being polled.
-bool Scheduler::park(Entry& entry) {
+bool Scheduler::park(ScheduledTask& entry) {
   const WakeSource& source = entry.strand->wake_source();
   entry.fruitless_polls = polls_before_parking;
   if (source.kind == WakeSource::Kind::none) return false;
@@ -132,19 +132,19 @@ void Scheduler::wake(const WakeSource& source) {
   while (!parked_.empty()) {
     const auto place = parked_.find(key_of(source));
     if (*place == nullptr) break;
-    runnable_.push(static_cast<Entry&>(parked_.pop(place)));
+    runnable_.push(static_cast<ScheduledTask&>(parked_.pop(place)));
     add_under_lock(unparked_, std::size_t{1});
   }
   endpoint_.doorbell().ring();
 }
 
 void Scheduler::abandon_all() {
-  for (Filed* entry : parked_.items()) {
+  for (KeyedItem* entry : parked_.items()) {
     parked_.remove(*entry);
-    runnable_.push(static_cast<Entry&>(*entry));
+    runnable_.push(static_cast<ScheduledTask&>(*entry));
   }
   while (!runnable_.empty()) {
-    const std::unique_ptr<Entry> entry(&runnable_.front());
+    const std::unique_ptr<ScheduledTask> entry(&runnable_.front());
     runnable_.pop();
   }
 }

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "core/endpoint/line.hpp"
+#include "core/endpoint/intrusive_queue.hpp"
 #include "core/endpoint/request.hpp"
 #include "core/endpoint/task.hpp"
 
@@ -30,8 +30,9 @@ class Scheduler {
   void wake(const WakeSource& source);
 
  private:
-  struct Entry : Filed {
-    Entry(Request& request, Task task) : request(request), strand(std::in_place, std::move(task)) {}
+  struct ScheduledTask : KeyedItem {
+    ScheduledTask(Request& request, Task task)
+        : request(request), strand(std::in_place, std::move(task)) {}
 
     Request& request;
     std::optional<Strand> strand;  // gone once it has finished
@@ -39,12 +40,12 @@ class Scheduler {
     int fruitless_polls = 0;
   };
 
-  bool advance(Line<Entry> entries, std::size_t added);
-  bool park(Entry& entry);
+  bool advance(IntrusiveQueue<ScheduledTask> entries, std::size_t added);
+  bool park(ScheduledTask& entry);
   void take_signals(std::uint64_t bits);
 
   Endpoint& endpoint_;
-  Line<Entry> runnable_;
+  IntrusiveQueue<ScheduledTask> runnable_;
   KeyTable parked_;
   std::size_t count_ = 0;
   std::size_t advancing_ = 0;  // threads that have taken tasks out

@@ -12,15 +12,15 @@ namespace mpix::core {
 struct WildcardEntry;
 
 // A packet that came before its receive. Its payload follows it in memory.
-struct Arrival : Filed {
+struct UnexpectedMessage : KeyedItem {
   std::span<const std::byte> payload() const {
     return {reinterpret_cast<const std::byte*>(this + 1), bytes};
   }
   // What it costs to keep, apart from the allocator's own share.
-  std::size_t footprint() const { return sizeof(Arrival) + bytes; }
+  std::size_t footprint() const { return sizeof(UnexpectedMessage) + bytes; }
 
-  Arrival* older = nullptr;
-  Arrival* newer = nullptr;
+  UnexpectedMessage* older = nullptr;
+  UnexpectedMessage* newer = nullptr;
   WildcardEntry* entries = nullptr;
   net::Address from{};
   std::uint32_t bytes = 0;
@@ -32,43 +32,44 @@ struct Arrival : Filed {
 // Messages are hashed on their own keys. A search with wildcards walks them in order of arrival,
 // and hashes each that it passes under the key that would have matched it. So no message is passed
 // twice by one kind of search, and programs that never pass one pay nothing.
-class UnexpectedMessages {
+class UnexpectedQueue {
  public:
-  UnexpectedMessages() = default;
-  ~UnexpectedMessages();
-  UnexpectedMessages(const UnexpectedMessages&) = delete;
-  UnexpectedMessages& operator=(const UnexpectedMessages&) = delete;
+  UnexpectedQueue() = default;
+  ~UnexpectedQueue();
+  UnexpectedQueue(const UnexpectedQueue&) = delete;
+  UnexpectedQueue& operator=(const UnexpectedQueue&) = delete;
 
   // Changes nothing if it throws.
-  Arrival& add(Key key, net::Address from, std::uint8_t kind, std::span<const std::byte> payload);
+  UnexpectedMessage& add(Key key, net::Address from, std::uint8_t kind,
+                         std::span<const std::byte> payload);
 
   // The oldest that the receive matches.
-  Arrival* find(Key receive) { return empty() ? nullptr : search(receive); }
-  std::vector<Arrival*> all_in(Context context);
-  void remove(Arrival& arrival);
+  UnexpectedMessage* find(Key receive) { return empty() ? nullptr : search(receive); }
+  std::vector<UnexpectedMessage*> all_in(Context context);
+  void remove(UnexpectedMessage& message);
   // Takes back the memory of one that was removed.
-  void recycle(Arrival& arrival);
+  void recycle(UnexpectedMessage& message);
 
   bool empty() const { return oldest_ == nullptr; }
-  const Arrival* oldest() const { return oldest_; }
+  const UnexpectedMessage* oldest() const { return oldest_; }
   std::size_t bytes() const { return bytes_; }
   std::size_t deepest() const { return deepest_; }
 
  private:
   struct Spares {
-    Filed* first = nullptr;
+    KeyedItem* first = nullptr;
     std::size_t bytes = 0;
   };
 
-  Arrival* search(Key receive);
-  Arrival*& first_unindexed(Key receive);
+  UnexpectedMessage* search(Key receive);
+  UnexpectedMessage*& first_unindexed(Key receive);
   void index_next(Key receive);
 
   KeyTable table_;
-  Arrival* oldest_ = nullptr;
-  Arrival* newest_ = nullptr;
+  UnexpectedMessage* oldest_ = nullptr;
+  UnexpectedMessage* newest_ = nullptr;
   // For searches with any tag, with any source, and with both.
-  std::array<Arrival*, 3> unindexed_{};
+  std::array<UnexpectedMessage*, 3> unindexed_{};
   std::size_t bytes_ = 0;
   std::size_t depth_ = 0;
   std::size_t deepest_ = 0;

@@ -10,16 +10,16 @@ Request& start_pending_send(Communicator& communicator, const Region& from, Part
                             bool synchronous) {
   Endpoint& endpoint = communicator.endpoint();
   Peer& peer = communicator.peer(to.rank);
-  Request& send = endpoint.new_request(Kind::send, communicator, State::pending);
+  Request& send = endpoint.requests().create(Kind::send, communicator, State::pending);
   send.key = {context_of(communicator, to), communicator.rank(), to.tag};
-  Endpoint::set_region(send, from);
-  endpoint.send_later(send, peer, synchronous);
+  send.set_region(from);
+  endpoint.sender().start(send, peer, synchronous);
   return send;
 }
 
 Request& completed_request(Communicator& communicator) {
   const Endpoint::Guard guard(communicator.endpoint().lock());
-  return communicator.endpoint().new_request(Kind::send, communicator, State::complete);
+  return communicator.endpoint().requests().create(Kind::send, communicator, State::complete);
 }
 
 void wait_slowly(Request& request) {
@@ -30,7 +30,7 @@ void wait_slowly(Request& request) {
 
 void finish_with_error(Request& request) {
   const RoutedError error = communicator_of(request).route(*request.extras->error);
-  request.endpoint->release(request);
+  request.endpoint->requests().release(request);
   throw RoutedError(error);
 }
 
@@ -38,7 +38,7 @@ void detach(Request& request) {
   Endpoint& endpoint = *request.endpoint;
   const Endpoint::Guard guard(endpoint.lock());
   request.detached = true;
-  if (request.complete()) endpoint.release(request);
+  if (request.complete()) endpoint.requests().release(request);
 }
 
 void cancel(Request& request) {
@@ -51,33 +51,32 @@ std::optional<Outcome> probe(Communicator& communicator, Partner from, Request**
   if (from.rank == MPI_PROC_NULL) return from_nobody;
   Endpoint& endpoint = communicator.endpoint();
   const Endpoint::Guard guard(endpoint.lock());
-  Arrival* arrival =
-      endpoint.probe(communicator, {context_of(communicator, from), from.rank, from.tag});
-  if (arrival == nullptr) return {};
+  UnexpectedMessage* found =
+      endpoint.matcher().probe(communicator, {context_of(communicator, from), from.rank, from.tag});
+  if (found == nullptr) return {};
   if (message != nullptr) {
     auto extras = std::make_unique<RequestExtras>();
-    extras->arrival = arrival;
-    *message = &endpoint.new_request(Kind::message, communicator, State::pending);
+    extras->message = found;
+    *message = &endpoint.requests().create(Kind::message, communicator, State::pending);
     (*message)->extras = std::move(extras);
-    endpoint.claim(*arrival);
+    endpoint.matcher().claim(*found);
   }
-  const auto announcement = announcement_in(*arrival);
-  return Outcome{arrival->key.source(), arrival->key.tag(),
-                 announcement ? announcement->bytes : arrival->bytes};
+  const auto rts = rts_in(*found);
+  return Outcome{found->key.source(), found->key.tag(), rts ? rts->bytes : found->bytes};
 }
 
 Request& start_matched_receive(Request& message, const Region& into) {
   const Endpoint::Guard guard(message.endpoint->lock());
   message.kind = Kind::receive;
-  Endpoint::set_region(message, into);
-  message.endpoint->take(message, *std::exchange(message.extras->arrival, nullptr));
+  message.set_region(into);
+  message.endpoint->matcher().take(message, *std::exchange(message.extras->message, nullptr));
   return message;
 }
 
 Request& persistent_request(Communicator& communicator, std::unique_ptr<Persistent> plan) {
   const Endpoint::Guard guard(communicator.endpoint().lock());
   Request& request =
-      communicator.endpoint().new_request(Kind::persistent, communicator, State::pending);
+      communicator.endpoint().requests().create(Kind::persistent, communicator, State::pending);
   request.extend().persistent = std::move(plan);
   return request;
 }
@@ -94,7 +93,7 @@ void free_persistent(Request& request) {
   request.extras->persistent.reset();
   Endpoint& endpoint = *request.endpoint;
   const Endpoint::Guard guard(endpoint.lock());
-  endpoint.release(request);
+  endpoint.requests().release(request);
 }
 
 }  // namespace mpix::core

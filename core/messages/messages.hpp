@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/communicator/communicator.hpp"
-#include "core/endpoint/waiter.hpp"
+#include "core/progress/waiter.hpp"
 
 namespace mpix::core {
 
@@ -13,12 +13,12 @@ namespace mpix::core {
 struct Partner {
   int rank = MPI_PROC_NULL;
   int tag = 0;
-  Channel channel = Channel::user;
-  std::optional<Context> context{};  // of the two ends' own, in the place of the channel's
+  ContextKind kind = ContextKind::user;
+  std::optional<Context> context{};  // of the two ends' own, in the place of the kind's
 };
 
 inline Context context_of(const Communicator& communicator, const Partner& partner) {
-  return partner.context.value_or(communicator.context(partner.channel));
+  return partner.context.value_or(communicator.context(partner.kind));
 }
 
 inline constexpr Outcome from_nobody{MPI_PROC_NULL, MPI_ANY_TAG};
@@ -32,8 +32,8 @@ Request& start_pending_send(Communicator& communicator, const Region& from, Part
 // Under the lock.
 inline bool send_at_once(Communicator& communicator, const Region& from, Partner to) {
   return to.rank == MPI_PROC_NULL ||
-         Endpoint::send_at_once(communicator.peer(to.rank),
-                                {context_of(communicator, to), communicator.rank(), to.tag}, from);
+         communicator.peer(to.rank).send_at_once(
+             {context_of(communicator, to), communicator.rank(), to.tag}, from);
 }
 
 // Null if the message has gone already, as small ones usually have.
@@ -51,7 +51,7 @@ inline Request& start_send(Communicator& communicator, const Region& from, Partn
   const Endpoint::Guard guard(endpoint.lock());
   if ((!synchronous || to.rank == MPI_PROC_NULL) && send_at_once(communicator, from, to))
       [[likely]] {
-    return endpoint.new_request(Request::Kind::send, communicator, Request::State::complete);
+    return endpoint.requests().create(Request::Kind::send, communicator, Request::State::complete);
   }
   return start_pending_send(communicator, from, to, synchronous);
 }
@@ -61,15 +61,15 @@ inline Request& start_send(Communicator& communicator, const Region& from, Partn
                                                     Partner from) {
   Endpoint& endpoint = communicator.endpoint();
   Request& receive =
-      endpoint.new_request(Request::Kind::receive, communicator, Request::State::pending);
+      endpoint.requests().create(Request::Kind::receive, communicator, Request::State::pending);
   if (from.rank == MPI_PROC_NULL) [[unlikely]] {
     receive.outcome = from_nobody;
-    endpoint.complete(receive);
+    endpoint.requests().complete(receive);
     return receive;
   }
   receive.key = {context_of(communicator, from), from.rank, from.tag};
-  Endpoint::set_region(receive, into);
-  endpoint.post(receive);
+  receive.set_region(into);
+  endpoint.matcher().post(receive);
   return receive;
 }
 
@@ -94,7 +94,7 @@ inline void finish(Request& request, MPI_Status* status = MPI_STATUS_IGNORE) {
   const Endpoint::Guard guard(endpoint.lock());
   if (request.extras && request.extras->error) [[unlikely]]
     finish_with_error(request);
-  endpoint.release(request);
+  endpoint.requests().release(request);
 }
 
 // Lets the operation go on unwatched; it is released when it completes.

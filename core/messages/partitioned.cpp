@@ -1,14 +1,14 @@
 // The rounds of partitioned requests.
 #include "core/messages/partitioned.hpp"
 
-#include "core/process/runtime.hpp"
+#include "core/runtime.hpp"
 
 namespace mpix::core {
 
 Partitioned::Partitioned(Communicator& communicator, const Buffer& buffer, int partitions,
                          Partner partner)
     : communicator_(communicator), buffer_(buffer), partitions_(partitions), partner_(partner) {
-  partner_.channel = Channel::partitioned;
+  partner_.kind = ContextKind::partitioned;
   buffer_.type->retain();
 }
 
@@ -60,8 +60,8 @@ void PartitionedSend::ready(int partition) {
   const std::size_t items = buffer_.count / partitions_;
   const Buffer part = buffer_.slice(static_cast<std::ptrdiff_t>(partition * items), items);
   Endpoint& endpoint = communicator_.endpoint();
-  sends_[partition] = Pending(
-      try_send(communicator_, part, {partner_.rank, partition, Channel::user, notice_.context}));
+  sends_[partition] = Pending(try_send(
+      communicator_, part, {partner_.rank, partition, ContextKind::user, notice_.context}));
   // Under the lock, since the endpoint may go as soon as the round is over.
   const Endpoint::Guard guard(endpoint.lock());
   if (--unready_ == 0) endpoint.scheduler().wake(WakeSource::event(this));
@@ -102,8 +102,8 @@ Task PartitionedReceive::receive_partition(int partition, std::byte* copy) {
   const Buffer into = copy != nullptr
                           ? bytes_at(copy + partition * each, each)
                           : buffer_.slice(static_cast<std::ptrdiff_t>(partition * items), items);
-  Pending receive(start_receive(communicator_, into,
-                                {partner_.rank, partition, Channel::user, claim_.send->context}));
+  Pending receive(start_receive(
+      communicator_, into, {partner_.rank, partition, ContextKind::user, claim_.send->context}));
   co_await receive;
   if (copy != nullptr) unpack({into.origin, bytes}, buffer_, offset);
   note_arrival(offset, bytes);

@@ -73,7 +73,7 @@ void PartitionedMatcher::read_notices() {
       ++decided_sends_;
     }
     note_change();
-    communicator_.endpoint().release(*std::exchange(listening_, nullptr));
+    communicator_.endpoint().requests().release(*std::exchange(listening_, nullptr));
   }
 }
 

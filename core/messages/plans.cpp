@@ -1,8 +1,8 @@
 // Exchanges and persistent messages.
 #include "core/messages/plans.hpp"
 
+#include "core/communicator/binding.hpp"
 #include "core/messages/tasks.hpp"
-#include "core/models/binding.hpp"
 
 namespace mpix::core {
 namespace {

@@ -5,7 +5,7 @@
 // unusual, or wrong, is left to the general path, so nothing goes unchecked.
 #pragma once
 
-#include "core/models/binding.hpp"
+#include "core/communicator/binding.hpp"
 
 namespace mpix::core::quick {
 
@@ -14,12 +14,12 @@ namespace mpix::core::quick {
                                                   MPI_Datatype type, int tag, MPI_Comm handle,
                                                   std::size_t& bytes) {
   Communicator* communicator = resolve_quickly(handle);
-  const Datatype& built_in = built_in_datatypes[type & 0xff];
-  if (communicator == nullptr || built_in.handle() != type || !std::in_range<int>(count) ||
+  const Datatype* built_in = find_built_in_datatype(type);
+  if (communicator == nullptr || built_in == nullptr || !std::in_range<int>(count) ||
       (static_cast<int>(count) | tag) < 0 || (buffer == nullptr && count != 0)) [[unlikely]] {
     return nullptr;
   }
-  bytes = static_cast<std::size_t>(count) * built_in.size();
+  bytes = static_cast<std::size_t>(count) * built_in->size();
   return communicator;
 }
 
@@ -42,14 +42,14 @@ template <bool tiny, class... Handle>
   net::local::LocalLink* link = peer != nullptr ? peer->local : nullptr;
   if (link == nullptr || !peer->backlog.empty() ||
       !(tiny ? link->has_own_cell() : link->has_own_room(bytes)) ||
-      (sizeof...(request) > 0 && !endpoint.has_spare_request())) [[unlikely]] {
+      (sizeof...(request) > 0 && !endpoint.requests().has_spare())) [[unlikely]] {
     return false;
   }
   ++peer->messages;
   peer->bytes += bytes;
   const auto* data = static_cast<const std::byte*>(buffer);
   const net::Envelope envelope =
-      envelope_of({communicator->context(), communicator->rank(), tag}, Packet::eager);
+      envelope_of({communicator->context(), communicator->rank(), tag}, PacketKind::eager);
   if constexpr (tiny) {
     // Nonblocking sends tend to come in bursts.
     link->send_in_own_cell(
@@ -61,7 +61,8 @@ template <bool tiny, class... Handle>
     link->stager().copy(link->reserve(bytes), data, bytes);
     link->commit(envelope);
   }
-  ((*request = endpoint.spare_request(Request::Kind::send, *communicator, Request::State::complete)
+  ((*request = endpoint.requests()
+                   .take_spare(Request::Kind::send, *communicator, Request::State::complete)
                    .handle()),
    ...);
   return true;
@@ -79,14 +80,15 @@ template <bool tiny, class... Handle>
   }
   Endpoint& endpoint = communicator->endpoint();
   const threads::BiasedEntry entry(endpoint.lock());
-  if (!entry || !endpoint.can_post_plainly()) [[unlikely]]
+  if (!entry || !endpoint.requests().has_spare() || !endpoint.matcher().can_post_plainly())
+      [[unlikely]]
     return nullptr;
-  Request& receive =
-      endpoint.spare_request(Request::Kind::receive, *communicator, Request::State::pending);
+  Request& receive = endpoint.requests().take_spare(Request::Kind::receive, *communicator,
+                                                    Request::State::pending);
   receive.key = {communicator->context(), rank, tag};
   receive.region.data = static_cast<std::byte*>(buffer);
   receive.region.bytes = bytes;
-  endpoint.post_plainly(receive);
+  endpoint.matcher().post_plainly(receive);
   return &receive;
 }
 
@@ -113,9 +115,9 @@ template <bool tiny, class... Handle>
   const threads::BiasedEntry entry(endpoint.lock());
   if (!entry) return 0;
   std::size_t done = 0;
-  while (Endpoint::is_held_elsewhere(*request->tenant)) {
+  while (Clients::is_shared(*request->client)) {
     if (statuses != MPI_STATUSES_IGNORE) write_status(request->outcome, statuses + done);
-    endpoint.release_plainly(*request);
+    endpoint.requests().release_plainly(*request);
     handles[done] = MPI_REQUEST_NULL;
     if (++done == handles.size()) break;
     request = finishable(handles[done]);

@@ -2,7 +2,7 @@
 #include "core/messages/send_buffer.hpp"
 
 #include "core/messages/tasks.hpp"
-#include "core/process/progress.hpp"
+#include "core/progress/registry.hpp"
 
 namespace mpix::core {
 

@@ -37,7 +37,7 @@ void run(Communicator& communicator, Task task) {
 
 Request& task_request(Communicator& communicator, Request::Kind kind) {
   const Endpoint::Guard guard(communicator.endpoint().lock());
-  return communicator.endpoint().new_request(kind, communicator, Request::State::pending);
+  return communicator.endpoint().requests().create(kind, communicator, Request::State::pending);
 }
 
 Request& launch(Request& request, Task task) {

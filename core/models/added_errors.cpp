@@ -5,18 +5,11 @@
 #include <climits>
 
 namespace mpix::core {
-namespace {
-
-// A value may pass through the base, as a callback's result does. The base reads a class in its
-// lowest byte, so all values hold MPI_ERR_OTHER there.
-constexpr int first_value = MPI_ERR_LASTCODE + 1 + MPI_ERR_OTHER;
-constexpr int step = 256;
-
-}  // namespace
 
 int AddedErrors::add(std::optional<int> error_class) {
-  if (last_used_ > INT_MAX - step) fail(MPI_ERR_OTHER, "this rank has run out of error codes");
-  const int value = entries_.empty() ? first_value : last_used_ + step;
+  if (last_used_ > INT_MAX - abi::added_error_step)
+    fail(MPI_ERR_OTHER, "this rank has run out of error codes");
+  const int value = entries_.empty() ? abi::first_added_error : last_used_ + abi::added_error_step;
   entries_[value] = {error_class.value_or(value), {}};
   return last_used_ = value;
 }

@@ -1,15 +1,17 @@
-// The rounds of creation: offers, cards, and verdicts until all agree on the transports.
+// The rounds of creation: the callers exchange counts, cards, and then statuses until all agree
+// on the transports.
 #include "core/models/creation.hpp"
 
 #include <algorithm>
 #include <map>
 #include <thread>
 
-#include "core/process/progress.hpp"
-#include "core/process/runtime.hpp"
-#include "core/process/sharing.hpp"
+#include "core/communicator/sharing.hpp"
+#include "core/progress/progress_thread.hpp"
+#include "core/progress/registry.hpp"
+#include "core/progress/resources.hpp"
+#include "core/runtime.hpp"
 #include "threads/backoff.hpp"
-#include "threads/placement.hpp"
 
 namespace mpix::core {
 namespace {
@@ -17,13 +19,13 @@ namespace {
 using namespace std::chrono_literals;
 
 // How a caller has fared. The text of a complaint travels only if somebody has one.
-struct Verdict {
+struct CallerStatus {
   int error_class = MPI_SUCCESS;
   int text_bytes = 0;
-  net::PathSet failed;
+  net::TransportSet failed;
 };
 
-struct Offer {
+struct CallerInfo {
   std::uint64_t job = 0;
   Identity identity{};
   Context context{};
@@ -32,22 +34,22 @@ struct Offer {
   int count = 0;
   int alive = 0;  // in the process, with these
   bool same_count_promised = false;
-  Verdict verdict;
+  CallerStatus status;
 };
 
 class Creation {
  public:
-  Creation(const Parent& parent, const Wish& wish)
-      : parent_(parent), wish_(wish), error_(wish.objection) {}
+  Creation(const Parent& parent, const CreationArguments& arguments)
+      : parent_(parent), arguments_(arguments), error_(arguments.local_error) {}
   ~Creation() {
-    if (share_ > 0) transports().return_share(share_);
+    if (share_ > 0) quota().give_back(share_);
   }
   Creation(const Creation&) = delete;
   Creation& operator=(const Creation&) = delete;
 
   NewEndpoints run() {
     attempt([&] { open(); });
-    exchange_offers();
+    exchange_infos();
     if (parent_.remote_size > 0 && (ranks_before(parent_.size) == 0 ||
                                     ranks_before(parent_.size) == ranks_before(callers()))) {
       return {};
@@ -61,7 +63,7 @@ class Creation {
   }
 
  private:
-  static Transports& transports() { return runtime().transports(); }
+  static Quota& quota() { return resources().quota; }
   int callers() const { return parent_.size + parent_.remote_size; }
   int home_of(int index) const { return parent_.home + index * parent_.local_callers; }
   int ranks_before(int caller) const { return first_ranks_[caller]; }
@@ -91,144 +93,138 @@ class Creation {
   }
 
   void open() {
-    transports().take_share(wish_.count);
-    share_ = wish_.count;
-    alive_ = transports().alive();
-    // Freed endpoints have given back their share, but hold their queues until they have drained.
+    quota().take(arguments_.count);
+    share_ = arguments_.count;
+    alive_ = quota().alive();
+    // Freed endpoints have given back their share, but hold their ports until they have drained.
     const auto give_up = threads::Clock::now() + 5s;
-    while (transports().alive() + static_cast<int>(close_retired()) >
-               transports().most_endpoints() &&
+    while (quota().alive() + static_cast<int>(close_retired()) > quota().most() &&
            threads::Clock::now() < give_up) {
-      serve_base();
+      transports().serve();
       std::this_thread::sleep_for(100us);
     }
-    for (int index = 0; index < wish_.count; ++index)
-      queues_.push_back(transports().open(home_of(index), refusals_));
+    for (int index = 0; index < arguments_.count; ++index)
+      ports_.push_back(open_ports(home_of(index), failures_));
   }
 
-  // Once the offers are in, a failed transport is heard before an error, which it may have caused.
-  Verdict verdict() {
-    const bool tells_error = error_ && (offers_.empty() || refusals_.paths == net::PathSet{});
-    complaint_ = tells_error ? error_->what() : refusals_.reason;
+  // After the first round, a transport's failure is reported rather than an error, since the
+  // failure may have caused the error.
+  CallerStatus status() {
+    const bool tells_error = error_ && (infos_.empty() || failures_.transports.empty());
+    complaint_ = tells_error ? error_->what() : failures_.reason;
     return {error_ ? error_->error_class() : MPI_SUCCESS, static_cast<int>(complaint_.size()),
-            refusals_.paths};
+            failures_.transports};
   }
 
-  // The complaint of the chosen caller in the lowest process, which both sides see alike.
+  // Fetches the complaint of the lowest chosen caller. The order is that of identities, which both
+  // sides of an intercommunicator see alike.
   template <class Chosen>
-  std::optional<Error> hear(const std::vector<Verdict>& verdicts, Chosen chosen) {
+  std::optional<Error> hear(const std::vector<CallerStatus>& statuses, Chosen chosen) {
     std::optional<int> first;
     for (int caller = 0; caller < callers(); ++caller) {
-      if (chosen(verdicts[caller]) &&
-          (!first || offers_[caller].identity < offers_[*first].identity))
+      if (chosen(statuses[caller]) && (!first || infos_[caller].identity < infos_[*first].identity))
         first = caller;
     }
     if (!first) return {};
     std::vector<int> sizes(callers());
-    sizes[*first] = verdicts[*first].text_bytes;
+    sizes[*first] = statuses[*first].text_bytes;
     warns_ = *first == parent_.rank;
     const std::string own = warns_ ? complaint_ : "";
     const auto letters = gather(std::span<const char>(own), sizes);
-    return Error(verdicts[*first].error_class,
-                 text("in process {}, {}", static_cast<int>(offers_[*first].process),
-                      std::string(letters.begin(), letters.end())));
+    return Error(statuses[*first].error_class,
+                 fmt::format("in process {}, {}", static_cast<int>(infos_[*first].process),
+                             std::string(letters.begin(), letters.end())));
   }
 
-  void throw_first_error(const std::vector<Verdict>& verdicts) {
-    const auto error =
-        hear(verdicts, [](const Verdict& verdict) { return verdict.error_class != MPI_SUCCESS; });
+  void throw_first_error(const std::vector<CallerStatus>& statuses) {
+    const auto error = hear(
+        statuses, [](const CallerStatus& status) { return status.error_class != MPI_SUCCESS; });
     if (!error) return;
     if (fallback_reason_.empty()) throw Error(*error);
     fail(error->error_class(), "{}; then {}", fallback_reason_, error->what());
   }
 
-  void exchange_offers() {
-    const Place& place = runtime().place();
-    offers_ = gather_one(Offer{place.job, parent_.identity, runtime().new_contexts(), place.process,
-                               place.node, share_, alive_, wish_.same_count_promised, verdict()});
-    std::vector<Verdict> verdicts;
+  void exchange_infos() {
+    const JobPlace& place = runtime().place();
+    infos_ = gather_one(CallerInfo{place.job, parent_.identity, runtime().new_contexts(),
+                                   place.process, place.node, share_, alive_,
+                                   arguments_.same_count_promised, status()});
+    std::vector<CallerStatus> statuses;
     first_ranks_.push_back(0);
-    for (const Offer& offer : offers_) {
-      if (offer.job != place.job) fail(MPI_ERR_COMM, "the parent reaches outside MPI_COMM_WORLD");
-      verdicts.push_back(offer.verdict);
-      first_ranks_.push_back(first_ranks_.back() + offer.count);
+    for (const CallerInfo& info : infos_) {
+      if (info.job != place.job) fail(MPI_ERR_COMM, "the parent reaches outside MPI_COMM_WORLD");
+      statuses.push_back(info.status);
+      first_ranks_.push_back(first_ranks_.back() + info.count);
     }
-    throw_first_error(verdicts);
-    const std::span<const Offer> all(offers_);
+    throw_first_error(statuses);
+    const std::span<const CallerInfo> all(infos_);
     for (const auto side : {all.first(parent_.size), all.subspan(parent_.size)}) {
-      for (const Offer& offer : side) {
-        const auto differs = [&](const Offer& other) { return other.count != offer.count; };
-        if (!offer.same_count_promised) continue;
+      for (const CallerInfo& info : side) {
+        const auto differs = [&](const CallerInfo& other) { return other.count != info.count; };
+        if (!info.same_count_promised) continue;
         if (std::none_of(side.begin(), side.end(), differs)) break;
         fail(MPI_ERR_ARG, "the info key same_num_ep is true, but the counts differ");
       }
     }
   }
 
-  void exchange_cards() {
+  std::vector<net::Card> own_cards() const {
     std::vector<net::Card> own;
+    for (const net::Ports& ports : ports_) own.push_back(ports.card);
+    return own;
+  }
+
+  void exchange_cards() {
+    const std::vector<net::Card> own = own_cards();
     std::vector<int> counts;
-    for (const Queues& queues : queues_) own.push_back(queues.card);
-    for (const Offer& offer : offers_) counts.push_back(offer.count);
+    for (const CallerInfo& info : infos_) counts.push_back(info.count);
     cards_ = gather(std::span<const net::Card>(own), counts);
   }
 
-  void check_reach() {
-    if (queues_.empty()) return;
+  void check_peers() {
+    if (ports_.empty()) return;
+    const std::vector<net::Card> own = own_cards();
     for (const net::Card& peer : cards_) {
-      const auto path = route(queues_[0].card, peer);
-      if (!path) {
-        fail(error_class_endpoints,
-             "no transport that MPIX_TRANSPORTS allows and this node has reaches process {}: add "
-             "mpi to it",
-             static_cast<int>(process_of(peer.address)));
-      }
-      // Only adapters differ between the endpoints of one caller.
-      const std::size_t own_count = *path == net::Path::verbs ? queues_.size() : 1;
-      try {
-        for (const Queues& queues : std::span(queues_).first(own_count))
-          transports().check_reach(*path, queues.card, peer);
-      } catch (const net::Failure& failure) {
-        return refusals_.add(*path, failure.what());
-      }
+      if (failures_.transports.empty()) check_reach(own, peer, failures_);
     }
   }
 
   // A transport that has failed anywhere is dropped everywhere, and the rest are checked again.
   bool agree_on_transports() {
-    if (refusals_.paths == net::PathSet{}) attempt([&] { check_reach(); });
-    if (!queues_.empty() && !progress_thread_) attempt([&] { progress_thread_.emplace(); });
-    const auto verdicts = gather_one(verdict());
-    const auto has_failed = [](const Verdict& verdict) { return verdict.failed != net::PathSet{}; };
-    if (std::none_of(verdicts.begin(), verdicts.end(), has_failed)) {
-      throw_first_error(verdicts);
+    if (failures_.transports.empty()) attempt([&] { check_peers(); });
+    if (!ports_.empty() && !progress_thread_) attempt([&] { progress_thread_.emplace(); });
+    const auto statuses = gather_one(status());
+    const auto has_failed = [](const CallerStatus& status) { return !status.failed.empty(); };
+    if (std::none_of(statuses.begin(), statuses.end(), has_failed)) {
+      throw_first_error(statuses);
       return true;
     }
     error_.reset();
-    fallback_reason_ = hear(verdicts, has_failed)->what();
-    for (const net::Path path : net::all_paths) {
-      const auto failed_here = [&](const Verdict& verdict) { return verdict.failed.has(path); };
-      if (std::none_of(verdicts.begin(), verdicts.end(), failed_here)) continue;
-      for (Queues& queues : queues_) queues.close(path);
-      for (net::Card& card : cards_) card.paths.remove(path);
+    fallback_reason_ = hear(statuses, has_failed)->what();
+    for (const net::TransportId transport : net::all_transports) {
+      const auto failed_here = [&](const CallerStatus& status) {
+        return status.failed.has(transport);
+      };
+      if (std::none_of(statuses.begin(), statuses.end(), failed_here)) continue;
+      for (net::Ports& ports : ports_) ports.close(transport);
+      for (net::Card& card : cards_) card.transports.remove(transport);
     }
-    refusals_ = {};
+    failures_ = {};
     return false;
   }
 
   std::shared_ptr<const Roster> roster(Context context, int first_caller, int end_caller) const {
-    const auto takes_part = [&](const Offer& offer) {
-      return offer.process == runtime().place().process && offer.count > 0;
+    const auto takes_part = [&](const CallerInfo& info) {
+      return info.process == runtime().place().process && info.count > 0;
     };
-    const int claimants =
-        static_cast<int>(std::count_if(offers_.begin(), offers_.end(), takes_part));
+    const int claimants = static_cast<int>(std::count_if(infos_.begin(), infos_.end(), takes_part));
     return share_in_process<const Roster>(context, claimants, [&] {
       auto members = std::make_shared<Roster>();
       for (int caller = first_caller; caller < end_caller; ++caller) {
-        for (int i = 0; i < offers_[caller].count; ++i) {
+        for (int i = 0; i < infos_[caller].count; ++i) {
           const net::Card& card = cards_[ranks_before(caller) + i];
           members->push_back(
-              {i == 0 ? offers_[caller].identity : identity_of(card.address), remember_card(card)});
+              {i == 0 ? infos_[caller].identity : identity_of(card.address), remember_card(card)});
         }
       }
       return members;
@@ -236,75 +232,71 @@ class Creation {
   }
 
   void count_neighbours() const {
-    const Place& place = runtime().place();
+    const JobPlace& place = runtime().place();
     std::map<net::Process, int> ranks;
-    for (const Offer& offer : offers_) {
-      if (offer.node != place.node || offer.process == place.process) continue;
-      ranks[offer.process] = std::max({ranks[offer.process], offer.alive, 1});
+    for (const CallerInfo& info : infos_) {
+      if (info.node != place.node || info.process == place.process) continue;
+      ranks[info.process] = std::max({ranks[info.process], info.alive, 1});
     }
     if (ranks.empty()) return;
     int total = place.node_processes - 1;
     for (const auto& [process, count] : ranks) total += count - 1;
-    transports().set_neighbours(total);
+    quota().set_neighbours(total);
   }
 
-  void tell_size_of_job(net::Path path) {
+  void tell_size_of_job(net::TransportId transport) {
     const auto peers = std::count_if(cards_.begin(), cards_.end(), [&](const net::Card& peer) {
-      return peer.address != queues_[0].card.address && route(queues_[0].card, peer) == path;
+      return peer.address != ports_[0].card.address && route(ports_[0].card, peer) == transport;
     });
-    for (const Queues& queues : queues_) {
-      for (const RemotePort& remote : queues.remote) {
-        if (remote.path == path) remote.port->expect_peers(static_cast<int>(peers));
+    for (const net::Ports& ports : ports_) {
+      for (const net::RemotePort& remote : ports.remote) {
+        if (remote.transport == transport) remote.port->expect_peers(static_cast<int>(peers));
       }
     }
   }
 
   NewEndpoints admit() {
     count_neighbours();
-    if (queues_.empty()) return {};
+    if (ports_.empty()) return {};
     // Each side's first caller has offered a context, which names that side's roster.
     NewEndpoints made{{},
-                      {offers_[0].context, ranks_before(parent_.rank),
-                       roster(offers_[0].context, 0, parent_.size), nullptr}};
+                      {infos_[0].context, ranks_before(parent_.rank),
+                       roster(infos_[0].context, 0, parent_.size), nullptr}};
     if (parent_.remote_size > 0) {
-      const Context other = offers_[parent_.size].context;
+      const Context other = infos_[parent_.size].context;
       made.first.remote = roster(other, parent_.size, callers());
       made.first.context = std::min(made.first.context, other);
     }
-    for (const RemotePort& remote : queues_[0].remote) tell_size_of_job(remote.path);
-    for (Queues& queues : queues_) {
+    for (const net::RemotePort& remote : ports_[0].remote) tell_size_of_job(remote.transport);
+    for (net::Ports& ports : ports_) {
       const int home = home_of(static_cast<int>(made.endpoints.size()));
-      std::shared_ptr<Endpoint> endpoint =
-          std::make_unique<Endpoint>(std::move(queues), home, !runtime().settings().ordinary_lock);
-      threads::MemoryAtHome(transports().topology(), home)
-          .keep(std::as_bytes(std::span(endpoint.get(), 1)));
-      made.endpoints.push_back(endpoint.get());
-      watch(std::move(endpoint));
+      made.endpoints.push_back(&add_endpoint(std::move(ports), home));
       --share_;
     }
+    ProgressThreadUse::keep();
     return made;
   }
 
   const Parent& parent_;
-  const Wish& wish_;
+  const CreationArguments& arguments_;
   int share_ = 0;  // of MPIX_ENDPOINTS, taken and not yet passed on to endpoints
   int alive_ = 0;
-  std::vector<Queues> queues_;
+  std::vector<net::Ports> ports_;
   std::optional<ProgressThreadUse> progress_thread_;
   std::optional<Error> error_;
-  Refusals refusals_;
-  std::string complaint_;  // as of the last verdict, which gave its length
+  net::TransportFailures failures_;
+  std::string complaint_;  // as of the last status, which gave its length
   std::string fallback_reason_;
   bool warns_ = false;
-  std::vector<Offer> offers_;
+  std::vector<CallerInfo> infos_;
   std::vector<int> first_ranks_;
   std::vector<net::Card> cards_;
 };
 
 }  // namespace
 
-NewEndpoints create_endpoints(const Parent& parent, const Wish& wish) {
-  return Creation(parent, wish).run();
+NewEndpoints create_endpoints(const Parent& parent, const CreationArguments& arguments) {
+  return Creation(parent, arguments).run();
 }
 
 }  // namespace mpix::core

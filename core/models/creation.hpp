@@ -29,11 +29,11 @@ class Parent {
   ~Parent() = default;
 };
 
-struct Wish {
+struct CreationArguments {
   int count = 0;
   bool same_count_promised = false;
   // What the caller found wrong with its arguments. It takes part, and the call fails everywhere.
-  std::optional<Error> objection;
+  std::optional<Error> local_error;
 };
 
 // The caller's new endpoints. Each must be given a communicator, and retires with its last.
@@ -47,6 +47,6 @@ struct NewEndpoints {
 };
 
 // If it fails for any caller it throws the same error for all, and leaves nothing behind.
-NewEndpoints create_endpoints(const Parent& parent, const Wish& wish);
+NewEndpoints create_endpoints(const Parent& parent, const CreationArguments& arguments);
 
 }  // namespace mpix::core

@@ -2,7 +2,7 @@
 #include "core/models/launched_model.hpp"
 
 #include "core/diagnosis/attachments.hpp"
-#include "core/process/runtime.hpp"
+#include "core/runtime.hpp"
 #include "threads/placement.hpp"
 
 namespace mpix::core {
@@ -20,13 +20,13 @@ void release_communicators() {
 
 }  // namespace
 
-void create_launched_ranks(const Parent& world, const Wish& wish) {
+void create_launched_ranks(const Parent& world, const CreationArguments& arguments) {
   if (!ranks.empty()) fail(error_class_endpoints, "the ranks have been launched already");
-  const NewEndpoints made = create_endpoints(world, wish);
+  const NewEndpoints made = create_endpoints(world, arguments);
   const auto fatal = ErrorHandler::from(MPI_ERRORS_ARE_FATAL);
-  const Context context = runtime().new_contexts(wish.count);
-  ranks = {new LaunchedRank[wish.count], made.endpoints.size()};
-  for (int index = 0; index < wish.count; ++index) {
+  const Context context = runtime().new_contexts(arguments.count);
+  ranks = {new LaunchedRank[arguments.count], made.endpoints.size()};
+  for (int index = 0; index < arguments.count; ++index) {
     Endpoint& endpoint = *made.endpoints[index];
     const Membership in_world = made.membership(index);
     const Membership alone{context_after(context, index), 0,

@@ -6,8 +6,8 @@
 
 #include "core/messages/send_buffer.hpp"
 #include "core/models/added_errors.hpp"
-#include "core/models/binding.hpp"
 #include "core/models/creation.hpp"
+#include "core/models/resolve.hpp"
 
 namespace mpix::core {
 
@@ -27,7 +27,7 @@ struct LaunchedRank {
 };
 
 // Collective over the base's MPI_COMM_WORLD.
-void create_launched_ranks(const Parent& world, const Wish& wish);
+void create_launched_ranks(const Parent& world, const CreationArguments& arguments);
 
 // Binds the calling thread for good.
 void join_launched_rank(int index);

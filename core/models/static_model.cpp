@@ -3,7 +3,7 @@
 
 #include "core/diagnosis/attachments.hpp"
 #include "core/messages/send_buffer.hpp"
-#include "core/process/runtime.hpp"
+#include "core/runtime.hpp"
 #include "threads/placement.hpp"
 
 namespace mpix::core {
@@ -39,18 +39,18 @@ void free_static_endpoints() {
 
 }  // namespace
 
-void create_static_endpoints(const Parent& world, const Wish& wish) {
+void create_static_endpoints(const Parent& world, const CreationArguments& arguments) {
   if (created.load() != nullptr)
     fail(error_class_endpoints, "the endpoints have been created already");
-  const NewEndpoints made = create_endpoints(world, wish);
+  const NewEndpoints made = create_endpoints(world, arguments);
   const auto handler = ErrorHandler::of_base(MPI_COMM_WORLD);
   const auto self_handler = ErrorHandler::of_base(MPI_COMM_SELF);
   const auto first = made.first.local->begin() + made.first.rank;
-  const auto process = std::make_shared<const Roster>(first, first + wish.count);
-  const Context context = runtime().new_contexts(wish.count);
+  const auto process = std::make_shared<const Roster>(first, first + arguments.count);
+  const Context context = runtime().new_contexts(arguments.count);
 
-  auto all = std::make_unique<StaticEndpoints>(wish.count);
-  for (int i = 0; i < wish.count; ++i) {
+  auto all = std::make_unique<StaticEndpoints>(arguments.count);
+  for (int i = 0; i < arguments.count; ++i) {
     Endpoint& endpoint = *made.endpoints[i];
     Binding& each = all->bindings[i];
     each.tworld = &Communicator::create(endpoint, made.membership(i), handler, tworld_handle);
@@ -107,7 +107,8 @@ Communicator& resolve_unattached(MPI_Comm handle, Use use) {
   if (use == Use::size) return first;
   throw RoutedError(
       {error_class_endpoints,
-       text("this thread has no rank in {}: attach it first, with MPIX_Thread_attach", name)},
+       fmt::format("this thread has no rank in {}: attach it first, with MPIX_Thread_attach",
+                   name)},
       handle, first.error_handler());
 }
 

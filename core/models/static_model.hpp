@@ -1,13 +1,13 @@
 // The static model: one set of endpoints for the whole job, to which threads attach.
 #pragma once
 
-#include "core/models/binding.hpp"
 #include "core/models/creation.hpp"
+#include "core/models/resolve.hpp"
 
 namespace mpix::core {
 
-// Collective over MPI_COMM_WORLD. Endpoints are then numbered from 0 to the wished count.
-void create_static_endpoints(const Parent& world, const Wish& wish);
+// Collective over MPI_COMM_WORLD. Endpoints are then numbered from 0 to the count asked for.
+void create_static_endpoints(const Parent& world, const CreationArguments& arguments);
 
 void attach_thread(int endpoint);
 void detach_thread(int endpoint);

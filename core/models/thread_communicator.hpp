@@ -1,20 +1,12 @@
 // Thread communicators: one handle, which means another endpoint for each thread that starts it.
 #pragma once
 
-#include "core/models/binding.hpp"
 #include "core/models/creation.hpp"
+#include "core/models/resolve.hpp"
 
 namespace mpix::core {
 
-// A rank that a thread has in a thread communicator that it has started.
-struct ThreadRank {
-  MPI_Comm handle = MPI_COMM_NULL;
-  Communicator* communicator = nullptr;
-  ThreadRank* next = nullptr;
-};
-[[gnu::visibility("hidden")]] inline constinit thread_local ThreadRank* thread_ranks = nullptr;
-
-MPI_Comm create_thread_communicator(const Parent& parent, const Wish& wish,
+MPI_Comm create_thread_communicator(const Parent& parent, const CreationArguments& arguments,
                                     const ErrorHandler::Pointer& handler);
 void start_thread_communicator(MPI_Comm handle);
 void finish_thread_communicator(MPI_Comm handle);

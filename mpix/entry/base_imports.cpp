@@ -16,12 +16,12 @@
 #include <string_view>
 
 #include "net/base.hpp"
-#include "net/text.hpp"
+#include "net/log.hpp"
 
 namespace mpix::entry {
 namespace {
 
-using Address = ElfW(Addr);
+using ElfAddress = ElfW(Addr);
 
 // The datatypes that MPI-IO makes can reach the user, so those calls must still be seen.
 bool stays_in_base(std::string_view name) {
@@ -34,7 +34,7 @@ class LoadedObject {
   explicit LoadedObject(const dl_phdr_info& object)
       : bias_(object.dlpi_addr), segments_(object.dlpi_phdr, object.dlpi_phnum) {}
 
-  bool holds(Address address) const {
+  bool holds(ElfAddress address) const {
     return std::any_of(segments_.begin(), segments_.end(), [&](const auto& segment) {
       return segment.p_type == PT_LOAD && address - bias_ - segment.p_vaddr < segment.p_memsz;
     });
@@ -54,7 +54,7 @@ class LoadedObject {
   }
 
   // The loader has added the bias to those entries that are addresses.
-  Address dynamic_entry(ElfW(Sxword) tag) const {
+  ElfAddress dynamic_entry(ElfW(Sxword) tag) const {
     const auto* entry = reinterpret_cast<const ElfW(Dyn)*>(bias_ + segment(PT_DYNAMIC)->p_vaddr);
     while (entry->d_tag != tag && entry->d_tag != DT_NULL) ++entry;
     return entry->d_tag == tag ? entry->d_un.d_val : 0;
@@ -72,7 +72,7 @@ class LoadedObject {
       const auto& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
       if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
       if (stays_in_base(names + symbol.st_name))
-        *reinterpret_cast<Address*>(bias_ + relocation.r_offset) = bias_ + symbol.st_value;
+        *reinterpret_cast<ElfAddress*>(bias_ + relocation.r_offset) = bias_ + symbol.st_value;
     }
   }
 
@@ -80,25 +80,25 @@ class LoadedObject {
   void protect_imports(int protection) const {
     const auto* read_only = segment(PT_GNU_RELRO);
     if (read_only == nullptr) return;
-    const Address page_mask = ~static_cast<Address>(getpagesize() - 1);
-    const Address start = (bias_ + read_only->p_vaddr) & page_mask;
-    const Address end = (bias_ + read_only->p_vaddr + read_only->p_memsz) & page_mask;
+    const ElfAddress page_mask = ~static_cast<ElfAddress>(getpagesize() - 1);
+    const ElfAddress start = (bias_ + read_only->p_vaddr) & page_mask;
+    const ElfAddress end = (bias_ + read_only->p_vaddr + read_only->p_memsz) & page_mask;
     if (mprotect(reinterpret_cast<void*>(start), end - start, protection) == 0) return;
-    warn(text("fatal error: cannot change the base's table of imports: mprotect: {}",
-              std::strerror(errno)));
+    warn(fmt::format("fatal error: cannot change the base's table of imports: mprotect: {}",
+                     std::strerror(errno)));
     std::_Exit(EXIT_FAILURE);
   }
 
-  Address bias_;
+  ElfAddress bias_;
   std::span<const ElfW(Phdr)> segments_;
 };
 
 [[gnu::constructor]] void bind_base_to_itself() {
-  auto in_base = reinterpret_cast<Address>(dlsym(RTLD_NEXT, "PMPI_Send"));
+  auto in_base = reinterpret_cast<ElfAddress>(dlsym(RTLD_NEXT, "PMPI_Send"));
   dl_iterate_phdr(
       [](dl_phdr_info* info, std::size_t /*size*/, void* address) {
         const LoadedObject object(*info);
-        if (!object.holds(*static_cast<Address*>(address))) return 0;
+        if (!object.holds(*static_cast<ElfAddress*>(address))) return 0;
         object.bind_imports_to_itself();
         return 1;
       },

@@ -44,8 +44,8 @@ int create_errhandler(Forward base, MPIX_Comm_errhandler_function_x* function,
                       MPI_Errhandler* handle) {
   const int code = base();
   if (code != MPI_SUCCESS) return code;
-  core::ErrorHandler::note(*handle, [function, state](MPI_Comm communicator, int error) {
-    function(communicator, error, state);
+  core::ErrorHandler::note(*handle, [function, state](void* communicator, int error) {
+    function(*static_cast<MPI_Comm*>(communicator), error, state);
   });
   return MPI_SUCCESS;
 }

@@ -7,8 +7,8 @@
 #include <map>
 
 #include "core/datatype/registry.hpp"
-#include "core/models/binding.hpp"
-#include "core/process/runtime.hpp"
+#include "core/models/resolve.hpp"
+#include "core/runtime.hpp"
 #include "mpix/entry/keyvals.hpp"
 
 // The Fortran bindings call these in place of the MPI_ names. They are in no public header.
@@ -22,7 +22,7 @@ namespace {
 
 using core::ValueKind;
 
-struct Record {
+struct TypeRecord {
   core::Attributes attributes{core::KeyvalKind::datatype};
   // These two are guarded by the table's mutex.
   std::optional<core::Binding> freed_by;
@@ -35,7 +35,7 @@ using Key = std::pair<const core::LaunchedRank*, MPI_Datatype>;
 
 struct Table {
   std::mutex mutex;
-  std::map<Key, std::shared_ptr<Record>> records;
+  std::map<Key, std::shared_ptr<TypeRecord>> records;
 };
 
 Table& table() {
@@ -49,7 +49,7 @@ Key key_of(MPI_Datatype handle) {
           handle};
 }
 
-std::shared_ptr<Record> find_record(const Key& key) {
+std::shared_ptr<TypeRecord> find_record(const Key& key) {
   const std::lock_guard lock(table().mutex);
   const auto found = table().records.find(key);
   return found != table().records.end() ? found->second : nullptr;
@@ -74,12 +74,12 @@ int on_type_deleted(MPI_Datatype handle, int /*keyval*/, void* /*value*/, void* 
   return code;
 }
 
-std::shared_ptr<Record> make_record(MPI_Datatype handle) {
+std::shared_ptr<TypeRecord> make_record(MPI_Datatype handle) {
   const Key key = key_of(handle);
   Table& all = table();
   const std::lock_guard lock(all.mutex);
   if (const auto found = all.records.find(key); found != all.records.end()) return found->second;
-  auto record = all.records[key] = std::make_shared<Record>();
+  auto record = all.records[key] = std::make_shared<TypeRecord>();
   if (key.first != nullptr) return record;
   // The keyval goes with its one attribute.
   int keyval = MPI_KEYVAL_INVALID;
@@ -96,9 +96,9 @@ bool is_known(MPI_Datatype handle) {
 }
 
 // One that is empty still checks the keyval.
-std::shared_ptr<Record> record_or_empty(MPI_Datatype handle) {
+std::shared_ptr<TypeRecord> record_or_empty(MPI_Datatype handle) {
   const auto record = find_record(key_of(handle));
-  return record ? record : std::make_shared<Record>();
+  return record ? record : std::make_shared<TypeRecord>();
 }
 
 int set_as(Forward base, MPI_Datatype handle, int keyval, void* value, ValueKind kind) {

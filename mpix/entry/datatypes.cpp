@@ -3,7 +3,6 @@
 #include <mutex>
 #include <tuple>
 
-#include "core/datatype/base_handles.hpp"
 #include "core/datatype/reduction.hpp"
 #include "core/datatype/registry.hpp"
 #include "mpix/entry/datatype_attributes.hpp"
@@ -41,7 +40,7 @@ using Constructor = Custom<construct>;
 constexpr auto construct_struct = [](Forward base, MPI_Count count, auto lengths, auto places,
                                      const MPI_Datatype* types, MPI_Datatype* result) {
   for (MPI_Count i = 0; types != nullptr && i < count; ++i) {
-    if (!core::has_kind_of(types[i], MPI_DATATYPE_NULL))
+    if (!abi::Datatype::is_of_base(types[i]))
       core::fail(MPI_ERR_TYPE, "entry {} of array_of_types is not a datatype", i);
   }
   return construct(base, count, lengths, places, types, result);
@@ -126,15 +125,13 @@ int reduce_local(Forward base, const void* left, void* right, MPI_Count count, M
                  MPI_Op op) {
   const core::Datatype* type = core::find_predefined_datatype(handle);
   if (count < 0) core::fail(MPI_ERR_COUNT, "the count is {}", count);
-  if (count > 0 && !core::has_kind_of(handle, MPI_DATATYPE_NULL))
-    core::fail(MPI_ERR_TYPE, "{:#x} is not a datatype", static_cast<unsigned>(handle));
+  if (count > 0 && !abi::Datatype::is_of_base(handle))
+    core::fail(MPI_ERR_TYPE, "{:#x} is not a datatype", abi::number_of(handle));
   if (type == nullptr || count == 0) return base();
   // With a predefined type neither can be MPI_BOTTOM.
   if (left == nullptr || right == nullptr) core::fail(MPI_ERR_BUFFER, "a buffer is a null pointer");
-  if (!core::is_predefined_reduction(op) || left == MPI_IN_PLACE || right == MPI_IN_PLACE ||
-      left == right)
-    return base();
-  const core::Kernel kernel = core::find_kernel(op, type->arithmetic());
+  if (left == MPI_IN_PLACE || right == MPI_IN_PLACE || left == right) return base();
+  const core::Kernel kernel = core::find_kernel(abi::op_of(op), type->arithmetic());
   if (kernel == nullptr) return base();
   auto* result = static_cast<std::byte*>(right);
   kernel(static_cast<const std::byte*>(left), result, result, count);

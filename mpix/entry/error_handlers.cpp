@@ -1,5 +1,5 @@
 // Error handlers, the way from an exception to one, and MPI_Abort.
-#include "core/process/runtime.hpp"
+#include "core/runtime.hpp"
 #include "mpix/entry/on_communicator.hpp"
 
 namespace mpix::entry {
@@ -28,7 +28,7 @@ core::RoutedError route_current_error(const char* call, Communicator* communicat
     if (communicator != nullptr)
       return {error, communicator->handle(), communicator->error_handler()};
     if (core::Runtime::running()) return route_without_communicator(error);
-    warn(text("fatal error: {}: {}", call, error.what()));
+    warn(fmt::format("fatal error: {}: {}", call, error.what()));
     std::exit(EXIT_FAILURE);
   }
 }
@@ -55,7 +55,7 @@ void call_errhandler(Communicator& communicator, int code) {
 
 // Endpoints cannot end apart from their processes, so it is the whole job that ends.
 int abort(Forward base, MPI_Comm handle, int status) {
-  if (!core::is_ours(handle, MPI_COMM_NULL) && core::binding.self == nullptr) return base();
+  if (!abi::Comm::is_ours(handle) && core::binding.self == nullptr) return base();
   core::abort_job(status);
 }
 
@@ -64,7 +64,7 @@ int abort(Forward base, MPI_Comm handle, int status) {
 int report_exception(const char* call, Communicator* communicator) noexcept {
   const core::RoutedError error = route_current_error(call, communicator);
   const int code = error.code_for(call);
-  error.handler->call(error.communicator, code);
+  error.handler->call(error.source, code);
   return code;
 }
 

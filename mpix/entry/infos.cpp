@@ -8,15 +8,15 @@
 #include <cstring>
 #include <mutex>
 
-#include "core/datatype/base_handles.hpp"
-#include "core/process/runtime.hpp"
+#include "core/handle_table.hpp"
+#include "core/runtime.hpp"
 
 namespace mpix::entry {
 namespace {
 
 using core::fail;
 
-constexpr MPI_Info not_an_info = 0;
+constexpr MPI_Info not_an_info{};
 
 constinit std::mutex mutex;
 
@@ -43,14 +43,13 @@ constinit bool keeps_freed = true;
 
 // Hold the lock for the checks.
 bool is_info(MPI_Info info) {
-  return info == MPI_INFO_ENV ||
-         (core::is_allocated_by_base(info, MPI_INFO_NULL) && !freed.holds(info));
+  return info == MPI_INFO_ENV || (abi::Info::is_allocated_by_base(info) && !freed.holds(info));
 }
 
 void require_info(MPI_Info info) {
   if (info == MPI_INFO_NULL) fail(MPI_ERR_INFO, "the info is MPI_INFO_NULL");
   if (!is_info(info))
-    fail(MPI_ERR_INFO, "{:#x} is not an info, or it was freed", static_cast<unsigned>(info));
+    fail(MPI_ERR_INFO, "{:#x} is not an info, or it was freed", abi::number_of(info));
 }
 
 void check_key(MPI_Info info, const char* key) {

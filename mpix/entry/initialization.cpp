@@ -1,8 +1,9 @@
 // The start and end of MPI.
+#include "core/communicator/final_attributes.hpp"
+#include "core/models/lifecycle.hpp"
 #include "core/models/static_model.hpp"
-#include "core/process/final_attributes.hpp"
-#include "core/process/progress.hpp"
-#include "core/process/runtime.hpp"
+#include "core/progress/progress_thread.hpp"
+#include "core/progress/registry.hpp"
 #include "mpix/entry/entry.hpp"
 #include "mpix/entry/launched.hpp"
 #include "threads/this_thread.hpp"
@@ -15,7 +16,7 @@ int init_thread(Forward /*base*/, int* argc, char*** argv, int /*required*/, int
   if (core::binding.launched != nullptr) return initialize_launched_rank(provided);
   const int threads_before = threads::count_threads();
   const int code = MPIX_BASE(Init_thread)(argc, argv, MPI_THREAD_MULTIPLE, provided);
-  if (code == MPI_SUCCESS) core::Runtime::start(threads::count_threads() - threads_before);
+  if (code == MPI_SUCCESS) core::Lifecycle::start(threads::count_threads() - threads_before);
   return code;
 }
 

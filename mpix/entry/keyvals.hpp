@@ -7,12 +7,14 @@
 namespace mpix::entry {
 
 template <core::KeyvalKind kind>
-int create_keyval(Forward base, MPI_Comm_copy_attr_function* copy,
-                  MPI_Comm_delete_attr_function* erase, int* keyval, void* state) {
+constexpr auto create_keyval = [](Forward base, auto* copy, auto* erase, int* keyval, void* state) {
   const int code = base();
-  if (code == MPI_SUCCESS) core::note_keyval(kind, *keyval, {copy, erase, state});
-  return code;
-}
+  if (code != MPI_SUCCESS) return code;
+  core::note_keyval(kind, *keyval,
+                    {reinterpret_cast<core::Callbacks::CopyFunction*>(copy),
+                     reinterpret_cast<core::Callbacks::DeleteFunction*>(erase), state});
+  return MPI_SUCCESS;
+};
 
 template <core::KeyvalKind kind>
 int free_keyval(Forward base, int* keyval) {

@@ -6,8 +6,8 @@
 #include <climits>
 #include <utility>
 
-#include "core/communicator/agreement.hpp"
-#include "core/diagnosis/collective_check.hpp"
+#include "core/collectives/check.hpp"
+#include "core/constructors/agreement.hpp"
 #include "core/models/launched_model.hpp"
 #include "mpix/entry/datatype_attributes.hpp"
 #include "mpix/entry/parent.hpp"
@@ -39,9 +39,9 @@ void pass_to_rank(MPI_Comm* handle, int* code, ...) {
 
 void launch(int count, void (*before_abort)()) {
   core::before_abort = before_abort;
-  core::Wish wish{count, false, {}};
-  if (count < 1) wish.objection.emplace(MPI_ERR_ARG, "a process needs at least one rank");
-  core::create_launched_ranks(ParentCommunicator(MPI_COMM_WORLD), wish);
+  core::CreationArguments arguments{count, false, {}};
+  if (count < 1) arguments.local_error.emplace(MPI_ERR_ARG, "a process needs at least one rank");
+  core::create_launched_ranks(ParentCommunicator(MPI_COMM_WORLD), arguments);
   MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
   core::check_code(MPIX_BASE(Comm_create_errhandler)(pass_to_rank, &handler));
   for (const MPI_Comm handle : {MPI_COMM_WORLD, MPI_COMM_SELF})

@@ -11,8 +11,7 @@ struct MessageOfBase {
   [[gnu::always_inline]] static bool is_for_base(const void* /*buffer*/, MPI_Count /*count*/,
                                                  MPI_Datatype /*type*/, int /*rank*/, int /*tag*/,
                                                  MPI_Comm handle, auto... /*rest*/) {
-    return __builtin_expect(!core::is_ours(handle, MPI_COMM_NULL), 0) &&
-           core::binding.self == nullptr;
+    return __builtin_expect(!abi::Comm::is_ours(handle), 0) && core::binding.self == nullptr;
   }
 };
 
@@ -39,9 +38,8 @@ void check_unusual_partner(const Communicator& communicator, int rank, int tag, 
   return checked_partner(communicator, rank, tag, true);
 }
 
-// MPI_STATUS_IGNORE is neither null nor the address of a status.
 inline MPI_Status* checked_status(MPI_Status* status) {
-  if (status == nullptr) [[unlikely]]
+  if (!abi::is_status_argument(status)) [[unlikely]]
     core::fail(MPI_ERR_ARG, "status is a null pointer");
   return status;
 }
@@ -52,12 +50,12 @@ inline MPI_Status* checked_status(MPI_Status* status) {
   if (request == nullptr || request->kind == core::Request::Kind::message || request->detached)
       [[unlikely]] {
     core::fail(MPI_ERR_REQUEST, "the request {:#x} has been completed or freed, or never existed",
-               handle);
+               abi::number_of(handle));
   }
   return *request;
 }
 
-inline bool is_our_request(MPI_Request handle) { return core::is_ours(handle, MPI_REQUEST_NULL); }
+inline bool is_our_request(MPI_Request handle) { return abi::Request::is_ours(handle); }
 
 // Runs `action`, and sends its error to the handler of the request's communicator.
 template <class Action>

@@ -2,7 +2,7 @@
 #include <mpix/endpoints.h>
 #include <strings.h>
 
-#include "core/communicator/agreement.hpp"
+#include "core/constructors/agreement.hpp"
 #include "core/models/static_model.hpp"
 #include "mpix/entry/infos.hpp"
 #include "mpix/entry/parent.hpp"
@@ -16,15 +16,16 @@ static_assert(MPIX_COMM_TWORLD == core::tworld_handle && MPIX_COMM_PROCESS == co
 // The static endpoint with rank 0 in MPIX_COMM_PROCESS.
 constexpr MPIX_Endpoint first_endpoint = MPIX_ENDPOINT_NULL + 1;
 
-core::Wish wish_for(int count, int least, const void* handles) {
-  core::Wish wish{count, false, {}};
+core::CreationArguments arguments_for(int count, int least, const void* handles) {
+  core::CreationArguments arguments{count, false, {}};
   if (count < least) {
-    wish.objection.emplace(
-        MPI_ERR_ARG, text("the number of endpoints is {}, but must be at least {}", count, least));
+    arguments.local_error.emplace(
+        MPI_ERR_ARG,
+        fmt::format("the number of endpoints is {}, but must be at least {}", count, least));
   } else if (count > 0 && handles == nullptr) {
-    wish.objection.emplace(MPI_ERR_ARG, "the array of handles is a null pointer");
+    arguments.local_error.emplace(MPI_ERR_ARG, "the array of handles is a null pointer");
   }
-  return wish;
+  return arguments;
 }
 
 bool promises_same_count(MPI_Info info) {
@@ -41,7 +42,7 @@ void create_static(int count, MPIX_Endpoint* handles) {
     core::fail(MPIX_ERR_ENDPOINTS, "the endpoints have been created already");
   const ParentCommunicator world(MPI_COMM_WORLD);
   world.guard([&] {
-    core::create_static_endpoints(world, wish_for(count, 1, handles));
+    core::create_static_endpoints(world, arguments_for(count, 1, handles));
     for (int i = 0; i < count; ++i) handles[i] = first_endpoint + i;
   });
 }
@@ -49,12 +50,12 @@ void create_static(int count, MPIX_Endpoint* handles) {
 void create_dynamic(MPI_Comm handle, int count, MPI_Info info, MPI_Comm* handles) {
   const ParentCommunicator parent(handle);
   parent.guard([&] {
-    core::Wish wish = wish_for(count, 0, handles);
-    if (!wish.objection) {
-      wish.objection =
-          core::objection_of([&] { wish.same_count_promised = promises_same_count(info); });
+    core::CreationArguments arguments = arguments_for(count, 0, handles);
+    if (!arguments.local_error) {
+      arguments.local_error =
+          core::local_error_of([&] { arguments.same_count_promised = promises_same_count(info); });
     }
-    const core::NewEndpoints made = core::create_endpoints(parent, wish);
+    const core::NewEndpoints made = core::create_endpoints(parent, arguments);
     const auto handler = parent.error_handler();
     std::fill_n(handles, count, MPI_COMM_NULL);
     for (std::size_t i = 0; i < made.endpoints.size(); ++i) {

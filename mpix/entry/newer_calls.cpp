@@ -4,7 +4,7 @@
 #if MPI_VERSION > 4 || MPI_SUBVERSION >= 1
 #include <algorithm>
 
-#include "core/datatype/base_handles.hpp"
+#include "core/handle_table.hpp"
 #include "core/messages/plans.hpp"
 #include "mpix/entry/request_array.hpp"
 
@@ -110,7 +110,7 @@ int flush_buffer(Forward base) {
 #if MPICH_NUMVERSION >= 40300000
 // Its result is the answer, not an error code.
 int is_complete(Forward base, MPI_Request handle) {
-  if (core::has_kind_of(handle, MPI_REQUEST_NULL)) return base();
+  if (abi::Request::is_of_base(handle)) return base();
   if (handle == MPI_REQUEST_NULL) return 1;
   const core::Request* operation = operation_of(checked_request(handle));
   return operation == nullptr || operation->complete() ? 1 : 0;

@@ -4,7 +4,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "core/models/binding.hpp"
+#include "core/models/resolve.hpp"
 #include "mpix/entry/entry.hpp"
 
 namespace mpix::entry {

@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/process/runtime.hpp"
+#include "core/progress/waiter.hpp"
+#include "core/runtime.hpp"
 
 namespace mpix::entry {
 

@@ -83,7 +83,8 @@ void look(int rank, int tag, Communicator& communicator, int* flag, MPI_Message*
     return after_fruitless_test(communicator.endpoint());
   }
   write_status(*outcome, status);
-  if (message != nullptr) *message = matched != nullptr ? matched->handle() : MPI_MESSAGE_NO_PROC;
+  if (message != nullptr)
+    *message = matched != nullptr ? abi::Message::make(matched->index) : MPI_MESSAGE_NO_PROC;
 }
 
 void probe(int rank, int tag, Communicator& communicator, MPI_Status* status) {
@@ -105,10 +106,11 @@ void test_match(int rank, int tag, Communicator& communicator, int* flag, MPI_Me
 template <class Result>
 int receive_matched(Forward base, void* buffer, MPI_Count count, MPI_Datatype type,
                     MPI_Message* handle, Result* result) {
-  if (handle == nullptr || !core::is_ours(*handle, MPI_MESSAGE_NULL)) return base();
-  Request* message = core::find_request(*handle);
+  if (handle == nullptr || !abi::Message::is_ours(*handle)) return base();
+  Request* message = core::find_request(abi::Request::make(abi::Message::index_of(*handle)));
   if (message == nullptr || message->kind != Request::Kind::message) {
-    core::fail(MPI_ERR_REQUEST, "the message {:#x} has been received, or never existed", *handle);
+    core::fail(MPI_ERR_REQUEST, "the message {:#x} has been received, or never existed",
+               abi::number_of(*handle));
   }
   return guarded(base.call(), &communicator_of(*message), [&] {
     constexpr bool blocking = std::is_same_v<Result, MPI_Status>;

@@ -23,8 +23,8 @@ Request* active_operation(MPI_Request handle) {
 
 }  // namespace
 
-RequestArray::Survey RequestArray::survey() {
-  Survey found;
+RequestArray::Scan RequestArray::survey() {
+  Scan found;
   const core::Endpoint* polled = nullptr;
   for (std::size_t i = 0; i < handles_.size(); ++i) {
     const Request* operation = active_operation(handles_[i]);
@@ -46,7 +46,7 @@ RequestArray::Survey RequestArray::survey() {
 // attempt(survey) says whether the call has its answer.
 template <class Attempt>
 void RequestArray::repeat(bool block, Attempt attempt) {
-  Survey found = survey();
+  Scan found = survey();
   if (attempt(found)) return;
   if (!block) {
     if (found.pending != nullptr) after_fruitless_test(*found.pending);
@@ -97,8 +97,8 @@ int RequestArray::report(int base_code, MPI_Status* statuses, std::size_t count)
   if (failures_.empty()) return base_code;
   const core::RoutedError& first = failures_.front().second;
   throw core::RoutedError(
-      {MPI_ERR_IN_STATUS, text("see the statuses; the first failure: {}", first.what())},
-      first.communicator, first.handler);
+      {MPI_ERR_IN_STATUS, fmt::format("see the statuses; the first failure: {}", first.what())},
+      first.source, first.handler);
 }
 
 // Ours end one by one as they complete, which overlaps that work with the wait for the rest.
@@ -145,12 +145,12 @@ int RequestArray::wait_for_all_of_base(MPI_Status* statuses) {
 
 int RequestArray::wait_all(MPI_Status* statuses) {
   if (!has_base_) return conclude_all(MPI_SUCCESS, statuses);
-  repeat(true, [](const Survey& found) { return found.pending == nullptr; });
+  repeat(true, [](const Scan& found) { return found.pending == nullptr; });
   return conclude_all(wait_for_all_of_base(statuses), statuses);
 }
 
 int RequestArray::test_all(int& flag, MPI_Status* statuses) {
-  repeat(false, [&](const Survey& found) { return flag = found.pending == nullptr; });
+  repeat(false, [&](const Scan& found) { return flag = found.pending == nullptr; });
   int code = MPI_SUCCESS;
   if (flag != 0 && has_base_) {
     code = MPIX_BASE(Testall)(static_cast<int>(handles_.size()), base_view(), &flag, statuses);
@@ -162,7 +162,7 @@ int RequestArray::test_all(int& flag, MPI_Status* statuses) {
 
 int RequestArray::take_any(bool block, int& index, int& flag, MPI_Status* status) {
   int code = MPI_SUCCESS;
-  repeat(block, [&](const Survey& found) {
+  repeat(block, [&](const Scan& found) {
     index = found.first_complete;
     flag = 1;
     if (index != MPI_UNDEFINED) {
@@ -185,7 +185,7 @@ int RequestArray::take_any(bool block, int& index, int& flag, MPI_Status* status
 
 int RequestArray::take_some(bool block, int& count, int* indexes, MPI_Status* statuses) {
   int code = MPI_SUCCESS;
-  repeat(block, [&](const Survey& found) {
+  repeat(block, [&](const Scan& found) {
     count = MPI_UNDEFINED;
     if (has_base_) {
       code = MPIX_BASE(Testsome)(static_cast<int>(handles_.size()), base_view(), &count, indexes,

@@ -52,7 +52,7 @@ class RequestArray {
   int take_some(bool block, int& count, int* indexes, MPI_Status* statuses);
 
  private:
-  struct Survey {
+  struct Scan {
     int first_complete = MPI_UNDEFINED;
     core::Endpoint* pending = nullptr;  // that of an operation which is not complete
     bool several_endpoints = false;
@@ -60,7 +60,7 @@ class RequestArray {
   };
 
   // Polls each endpoint that an incomplete operation of ours is on.
-  Survey survey();
+  Scan survey();
   template <class Attempt>
   void repeat(bool block, Attempt attempt);
   // The array with null handles in the place of ours, and the way back.

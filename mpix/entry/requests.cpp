@@ -21,7 +21,8 @@ bool poll_for(const Request* operation) {
 
 struct QuickWait {
   [[gnu::always_inline]] static bool run(MPI_Request* handle, MPI_Status* status) {
-    return handle != nullptr && status != nullptr && core::quick::finish({handle, 1}, status) == 1;
+    return handle != nullptr && abi::is_status_argument(status) &&
+           core::quick::finish({handle, 1}, status) == 1;
   }
 };
 
@@ -58,7 +59,7 @@ int get_status(Forward base, MPI_Request handle, int* flag, MPI_Status* status) 
 
 int wait_all(Forward base, int count, MPI_Request* handles, MPI_Status* statuses) {
   std::size_t done = 0;
-  if (count > 0 && handles != nullptr && statuses != nullptr) {
+  if (count > 0 && handles != nullptr && abi::is_status_argument(statuses)) {
     // A count, which the compiler vectorises, as it would not a search.
     if (!is_our_request(*handles) && std::count_if(handles, handles + count, is_our_request) == 0)
       return base();

@@ -1,13 +1,13 @@
 // Lends rings to busy peers, and handles full and closed mailboxes.
 #include "net/local/local_port.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <new>
 #include <utility>
-
-#include "net/text.hpp"
 
 namespace mpix::net::local {
 namespace {
@@ -30,10 +30,10 @@ Mailbox& closed_mailbox() {
 LocalLink::LocalLink(LocalPort& port, Address own, const Card& peer)
     : Link(Ring::max_payload),
       own_(own),
-      abroad_(process_of(own) != process_of(peer.address)),
+      other_process_(process_of(own) != process_of(peer.address)),
       port_(port),
-      segment_(Segment::find(peer.mailbox)) {
-  mailbox_ = segment_ ? &segment_->mailbox(peer.mailbox.index) : &closed_mailbox();
+      segment_(Segment::find(mailbox_of(peer))) {
+  mailbox_ = segment_ ? &segment_->mailbox(mailbox_of(peer).index) : &closed_mailbox();
   ring_ = &mailbox_->inbox;
 }
 
@@ -48,10 +48,10 @@ std::byte* LocalLink::reserve_slowly() {
   }
   if (own_ring_) {
     consumed_ = ring_->consumed();
-    if (abroad_) threads::acquire_from_abroad();
+    if (other_process_) threads::acquire_from_other_process();
     if (Ring::fits(Ring::after(end_, bytes_), consumed_)) return reserve(bytes_);
   } else if (ring_->claim(bytes_, end_)) {
-    if (abroad_) threads::acquire_from_abroad();
+    if (other_process_) threads::acquire_from_other_process();
     return ring_->payload(end_, bytes_);
   }
   if (!std::exchange(blocked_, true)) port_.blocked_.push_back(this);
@@ -75,8 +75,9 @@ void LocalLink::switch_ring(std::uint8_t kind, int ring) {
   own_ring_ = entering;
   ring_ = entering ? &mailbox_->rings[ring] : &mailbox_->inbox;
   end_ = consumed_ = ring_->consumed();
-  if (abroad_) threads::acquire_from_abroad();
-  mailbox_->inbox.publish(mark, 0, own_, {static_cast<std::uint64_t>(ring), 0, kind}, abroad_);
+  if (other_process_) threads::acquire_from_other_process();
+  mailbox_->inbox.publish(mark, 0, own_, {static_cast<std::uint64_t>(ring), 0, kind},
+                          other_process_);
   wake_peer();
 }
 
@@ -89,7 +90,8 @@ LocalPort::LocalPort(Address address, std::shared_ptr<Segment> segment, std::uin
 LocalPort::~LocalPort() {
   mailbox_.closed.store(true, std::memory_order_release);
   wake_peers();
-  segment_->discard(mailbox_);
+  // The flags stay, since peers may still read them.
+  segment_->mapping().discard(&mailbox_.inbox, &mailbox_ + 1);
 }
 
 LocalLink& LocalPort::link(const Contact& peer) {
@@ -189,7 +191,8 @@ void LocalPort::count_inbox_packet(Address from) {
     auto* const loan = std::find_if(loans_.begin(), loans_.end(),
                                     [](const Loan& loan) { return loan.borrower == nullptr; });
     const auto ring = loan - loans_.begin();
-    if (loan == loans_.end() || !segment_->reserve(&mailbox_.rings[ring], sizeof(Ring))) return;
+    if (loan == loans_.end() || !segment_->mapping().reserve(&mailbox_.rings[ring], sizeof(Ring)))
+      return;
     loan->borrower = link;
     link->lent_ring_ = static_cast<int>(ring);
   }
@@ -241,10 +244,10 @@ std::unique_ptr<LocalPort> LocalTransport::open_local(Address address) {
     used_ = 0;
   }
   Mailbox& mailbox = segment->mailbox(used_);
-  if (!segment->reserve(&mailbox, sizeof mailbox.doorbell + sizeof mailbox.closed) ||
-      !segment->reserve(&mailbox.inbox, sizeof(Ring))) {
-    throw Failure(text("fallocate could not reserve {} bytes of shared memory: {}", sizeof(Ring),
-                       std::strerror(errno)));
+  if (!segment->mapping().reserve(&mailbox, sizeof mailbox.doorbell + sizeof mailbox.closed) ||
+      !segment->mapping().reserve(&mailbox.inbox, sizeof(Ring))) {
+    throw Failure(fmt::format("fallocate could not reserve {} bytes of shared memory: {}",
+                              sizeof(Ring), std::strerror(errno)));
   }
   new (&mailbox.doorbell) threads::Doorbell(reach_);
   return std::make_unique<LocalPort>(address, segment, used_++);
@@ -253,14 +256,14 @@ std::unique_ptr<LocalPort> LocalTransport::open_local(Address address) {
 void LocalTransport::check_reach(const Card& own, const Card& peer) {
   if (process_of(own.address) == process_of(peer.address)) return;
   // A peer that got no shared segment has a better reason to tell.
-  if (peer.mailbox.descriptor < 0) return;
-  const auto neighbour = Segment::find(peer.mailbox);
+  if (mailbox_of(peer).segment.descriptor < 0) return;
+  const auto neighbour = Segment::find(mailbox_of(peer));
   if (!neighbour) {
-    throw Failure(text("the shared segment of process {} is not visible as /proc/{}/fd/{}",
-                       static_cast<int>(process_of(peer.address)), peer.mailbox.pid,
-                       peer.mailbox.descriptor));
+    throw Failure(fmt::format("the shared segment of process {} is not visible as /proc/{}/fd/{}",
+                              static_cast<int>(process_of(peer.address)),
+                              mailbox_of(peer).segment.pid, mailbox_of(peer).segment.descriptor));
   }
-  Segment::find(own.mailbox)->keep(neighbour, peer.mailbox.index);
+  Segment::find(mailbox_of(own))->keep(neighbour, mailbox_of(peer).index);
 }
 
 }  // namespace mpix::net::local

@@ -35,7 +35,7 @@ class LocalLink final : public Link {
   }
 
   [[gnu::always_inline]] void commit(const Envelope& envelope) override {
-    ring_->publish(end_, bytes_, own_, envelope, abroad_);
+    ring_->publish(end_, bytes_, own_, envelope, other_process_);
     mailbox_->doorbell.ring();
   }
 
@@ -58,7 +58,7 @@ class LocalLink final : public Link {
     ring_->prefetch_after(end, burst);
     cell->address(bytes, own_, envelope);
     fill(cell->payload);
-    cell->publish(end.cell, abroad_);
+    cell->publish(end.cell, other_process_);
     wake_peer();
   }
 
@@ -83,7 +83,7 @@ class LocalLink final : public Link {
   Address own_;
   bool own_ring_ = false;
   bool blocked_ = false;
-  bool abroad_;  // the peer is in another process
+  bool other_process_;  // the peer is in another process
 
   Stager stager_;
   LocalPort& port_;
@@ -101,7 +101,9 @@ class LocalPort final : public Port {
   threads::Doorbell& doorbell() const { return mailbox_.doorbell; }
   std::span<const std::byte> memory() const { return std::as_bytes(std::span(&mailbox_, 1)); }
 
-  void describe(Card& card) const override { card.mailbox = segment_->card(index_); }
+  void describe(Card& card) const override {
+    card.set_port_address<TransportId::thread>(MailboxAddress{segment_->mapping().name(), index_});
+  }
   LocalLink& link(const Contact& peer) override;
   std::unordered_set<Address> linked() const override { return addresses_in(links_); }
   bool forget(Address peer) override;
@@ -121,7 +123,8 @@ class LocalPort final : public Port {
       Ring& ring = mailbox_.rings[std::countr_zero(left)];
       if (ring.has_packet()) {
         // Only read() tells the sanitizer where a packet comes from.
-        const bool traced = threads::sanitized && loans_[std::countr_zero(left)].borrower->abroad_;
+        const bool traced =
+            threads::sanitized && loans_[std::countr_zero(left)].borrower->other_process_;
         const Position before = ring.consumed();
         if (traced || !read_small(ring, quick)) {
           read(ring, receiver, batch);
@@ -160,7 +163,7 @@ class LocalPort final : public Port {
   }
   void read(Ring& ring, Receiver& receiver, std::uint32_t limit);
   void note_origin(Address from) const {
-    if (process_of(from) != process_of(address_)) threads::acquire_from_abroad();
+    if (process_of(from) != process_of(address_)) threads::acquire_from_other_process();
   }
   bool read_inbox(Receiver& receiver);
   void answer(Address from, std::uint8_t notice, int ring);

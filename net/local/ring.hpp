@@ -23,9 +23,9 @@ struct alignas(threads::cache_line) Cell {
     second = envelope.second;
     from = sender;
   }
-  // `abroad`: the consumer is in another process.
-  void publish(std::uint32_t new_stamp, bool abroad) {
-    if (abroad) threads::release_abroad();
+  // `other_process`: the consumer is in another process.
+  void publish(std::uint32_t new_stamp, bool other_process) {
+    if (other_process) threads::release_to_other_process();
     stamp.store(new_stamp, std::memory_order_release);
   }
 
@@ -72,10 +72,10 @@ class Ring {
   }
 
   void publish(Position end, std::size_t bytes, Address from, const Envelope& envelope,
-               bool abroad = false) {
+               bool other_process = false) {
     Cell& last = cell(end.cell - 1);
     last.address(bytes, from, envelope);
-    last.publish(end.cell, abroad);
+    last.publish(end.cell, other_process);
   }
 
   Cell& cell(std::uint32_t number) { return cells_[number % cell_count]; }

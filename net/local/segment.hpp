@@ -9,6 +9,7 @@
 
 #include "net/card.hpp"
 #include "net/local/ring.hpp"
+#include "net/shared_mapping.hpp"
 #include "threads/doorbell.hpp"
 
 namespace mpix::net::local {
@@ -24,28 +25,30 @@ struct Mailbox {
   Ring rings[ring_count];    // backed by memory only once they are lent to a peer
 };
 
-// A shared segment is a memfd, which has no name that could outlive the job. Another process
-// of the same user opens it through /proc.
+struct MailboxAddress {
+  SharedMapping::Name segment;
+  std::uint32_t index = 0;
+};
+
+inline MailboxAddress mailbox_of(const Card& card) {
+  return card.port_address<TransportId::thread, MailboxAddress>();
+}
+
+// Some mailboxes of one process, in one mapping.
 class Segment {
  public:
   static constexpr std::uint32_t mailbox_count = 16;
 
   // Both throw Failure. find() returns null if the owner has closed the segment.
   static std::shared_ptr<Segment> create(threads::Reach reach);
-  static std::shared_ptr<Segment> find(const MailboxCard& card);
+  static std::shared_ptr<Segment> find(const MailboxAddress& address);
 
-  explicit Segment(const MailboxCard& card) : card_(card) {}
-  ~Segment();
-  Segment(const Segment&) = delete;
-  Segment& operator=(const Segment&) = delete;
+  explicit Segment(std::unique_ptr<SharedMapping> mapping) : mapping_(std::move(mapping)) {}
 
-  Mailbox& mailbox(std::uint32_t index) const { return mailboxes_[index]; }
-  MailboxCard card(std::uint32_t index) const;
-
-  // Backs a part with memory now, so that touching it cannot raise SIGBUS. False sets errno.
-  bool reserve(const void* start, std::size_t bytes) const;
-  // Gives a closed mailbox's queues back to the system.
-  void discard(Mailbox& mailbox) const;
+  const SharedMapping& mapping() const { return *mapping_; }
+  Mailbox& mailbox(std::uint32_t index) const {
+    return reinterpret_cast<Mailbox*>(mapping_->data())[index];
+  }
 
   // Keeps another process's segment mapped while this one lives and that mailbox is open.
   void keep(const std::shared_ptr<Segment>& neighbour, std::uint32_t index);
@@ -53,11 +56,7 @@ class Segment {
  private:
   static constexpr std::size_t bytes = mailbox_count * sizeof(Mailbox);
 
-  void map(int descriptor);
-
-  MailboxCard card_;
-  int descriptor_ = -1;  // held only by the owner of a shared segment
-  Mailbox* mailboxes_ = nullptr;
+  std::unique_ptr<SharedMapping> mapping_;
   std::mutex mutex_;
   std::unordered_map<std::shared_ptr<Segment>, std::bitset<mailbox_count>> neighbours_;
 };

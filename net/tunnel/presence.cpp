@@ -19,7 +19,7 @@ void TunnelPresence::leave(Address own) noexcept {
 
 Presence::Question TunnelPresence::ask(const Card& own, Address peer) {
   auto packet =
-      Packet::make({.from = own.address, .to = peer, .bytes = sizeof own, .kind = question});
+      Frame::make({.from = own.address, .to = peer, .bytes = sizeof own, .kind = question});
   std::memcpy(packet->payload(), &own, sizeof own);
   auto result = std::make_shared<std::atomic<Answer>>(Answer::awaited);
   {
@@ -37,8 +37,8 @@ Contact TunnelPresence::take_card(Address own, Address peer) noexcept {
   return entry ? std::move(entry.mapped()) : nullptr;
 }
 
-void TunnelPresence::answer_question(std::unique_ptr<Packet> packet) {
-  const Header header = packet->header;
+void TunnelPresence::answer_question(std::unique_ptr<Frame> packet) {
+  const FrameHeader header = packet->header;
   const bool from_stranger = !find_card(header.from);
   Answer result = Answer::closed;
   {
@@ -57,7 +57,7 @@ void TunnelPresence::answer_question(std::unique_ptr<Packet> packet) {
   tunnel_.send(std::move(packet));
 }
 
-void TunnelPresence::take_answer(const Header& header) {
+void TunnelPresence::take_answer(const FrameHeader& header) {
   const std::lock_guard lock(mutex_);
   questions_.extract(header.first).mapped()->store(static_cast<Answer>(header.second));
 }

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "net/tunnel/packet.hpp"
+#include "net/tunnel/frame.hpp"
 
 namespace mpix::net::tunnel {
 
@@ -20,8 +20,8 @@ class TunnelPresence final : public Presence {
   Contact take_card(Address own, Address peer) noexcept override;
 
   // For the tunnel's poller.
-  void answer_question(std::unique_ptr<Packet> packet);
-  void take_answer(const Header& header);
+  void answer_question(std::unique_ptr<Frame> packet);
+  void take_answer(const FrameHeader& header);
 
  private:
   Tunnel& tunnel_;

@@ -29,7 +29,7 @@ int size_of(MPI_Comm communicator) {
   return size;
 }
 
-bool is_fetch(const Packet& operation) { return operation.header.kind >= fetch_send; }
+bool is_fetch(const Frame& operation) { return operation.header.kind >= fetch_send; }
 
 }  // namespace
 
@@ -50,17 +50,17 @@ Tunnel::~Tunnel() {
 }
 
 std::unique_ptr<Port> Tunnel::open(const PortRequest& request) {
-  auto tray = std::make_shared<Tray>();
-  tray->doorbell = request.doorbell;
-  auto port = std::make_unique<TunnelPort>(*this, tray, request.address);
+  auto queue = std::make_shared<ReceiveQueue>();
+  queue->doorbell = request.doorbell;
+  auto port = std::make_unique<TunnelPort>(*this, queue, request.address);
   const std::lock_guard lock(mutex_);
-  trays_[request.address] = std::move(tray);
+  queues_[request.address] = std::move(queue);
   return port;
 }
 
 void Tunnel::close(Address address) {
   std::unique_lock lock(mutex_);
-  const auto closed = trays_.extract(address);
+  const auto closed = queues_.extract(address);
   lock.unlock();
   if (!closed) return;
   for (auto& [watcher, packet] : closed.mapped()->watchers) {
@@ -75,8 +75,8 @@ bool Tunnel::has_room(Address to) const {
                                                     : least_requests_per_process);
 }
 
-void Tunnel::send(std::unique_ptr<Packet> packet) {
-  const Header& header = packet->header;
+void Tunnel::send(std::unique_ptr<Frame> packet) {
+  const FrameHeader& header = packet->header;
   MPIX_BASE(Isend)
   (&header, static_cast<int>(sizeof header + header.bytes), MPI_BYTE, rank_of(header.to),
    packet_tag, communicator_, &packet->request);
@@ -84,10 +84,10 @@ void Tunnel::send(std::unique_ptr<Packet> packet) {
   track(std::move(packet));
 }
 
-bool Tunnel::fetch(std::unique_ptr<Packet> receive, const Window& window,
+bool Tunnel::fetch(std::unique_ptr<Frame> receive, const RemoteKey& rkey,
                    std::span<std::byte> into) {
-  Header& header = receive->header;
-  auto request = Packet::make({header.from, header.to, window.address, into.size(), 0, pull});
+  FrameHeader& header = receive->header;
+  auto request = Frame::make({header.from, header.to, rkey.address, into.size(), 0, pull});
   {
     const std::lock_guard lock(mutex_);
     if (free_tags_.empty()) {
@@ -106,18 +106,18 @@ bool Tunnel::fetch(std::unique_ptr<Packet> receive, const Window& window,
   return true;
 }
 
-void Tunnel::track(std::unique_ptr<Packet> operation) {
+void Tunnel::track(std::unique_ptr<Frame> operation) {
   ++outstanding_;
   ++outstanding_with_[rank_of(operation->header.to)];
-  if (is_fetch(*operation)) ++hauls_;
-  if (operation->tray) ++operation->tray->outstanding;
+  if (is_fetch(*operation)) ++fetches_;
+  if (operation->queue) ++operation->queue->outstanding;
   const std::lock_guard lock(mutex_);
   started_.push(std::move(operation));
 }
 
 // Needs no memory, since it is what gives memory back.
 bool Tunnel::complete_operations() {
-  PacketQueue untested;
+  FrameQueue untested;
   untested.splice(operations_);
   {
     const std::lock_guard lock(mutex_);
@@ -128,7 +128,7 @@ bool Tunnel::complete_operations() {
     MPI_Request requests[requests_per_test];
     int completed[requests_per_test];
     int count = 0;
-    for (Packet* each = &untested.front(); each != nullptr && count < requests_per_test;
+    for (Frame* each = &untested.front(); each != nullptr && count < requests_per_test;
          each = each->next) {
       requests[count++] = each->request;
     }
@@ -146,20 +146,33 @@ bool Tunnel::complete_operations() {
   return worked;
 }
 
-void Tunnel::finish(std::unique_ptr<Packet> operation) {
-  const std::shared_ptr<Tray> tray = std::move(operation->tray);
+void Tunnel::finish(std::unique_ptr<Frame> operation) {
+  const std::shared_ptr<ReceiveQueue> queue = std::move(operation->queue);
   --outstanding_with_[rank_of(operation->header.to)];
-  if (is_fetch(*operation)) --hauls_;
+  if (is_fetch(*operation)) --fetches_;
   if (operation->header.kind == fetch_receive) {
     const std::lock_guard lock(mutex_);
     free_tags_.push_back(operation->header.tag);
-    tray->add(std::move(operation));
+    queue->add(std::move(operation));
   }
-  if (tray) --tray->outstanding;
+  if (queue) --queue->outstanding;
   --outstanding_;
 }
 
 bool Tunnel::serve() {
+  if (!served_since_tick_.load(std::memory_order_relaxed))
+    served_since_tick_.store(true, std::memory_order_relaxed);
+  return poll();
+}
+
+// While a waiting thread serves the tunnel, faster ticks would only take that thread's core.
+Tick Tunnel::tick() {
+  const bool unattended = !served_since_tick_.exchange(false, std::memory_order_relaxed);
+  const bool worked = poll();
+  return {worked && unattended, unattended && polling() == Polling::continuous};
+}
+
+bool Tunnel::poll() {
   if (polling_.load(std::memory_order_relaxed) ||
       polling_.exchange(true, std::memory_order_acquire)) {
     return false;
@@ -174,7 +187,7 @@ bool Tunnel::serve() {
 
 void Tunnel::listen(Listener& listener) {
   MPIX_BASE(Irecv)
-  (&listener.packet->header, sizeof(Header) + Packet::max_payload, MPI_BYTE, MPI_ANY_SOURCE,
+  (&listener.packet->header, sizeof(FrameHeader) + Frame::max_payload, MPI_BYTE, MPI_ANY_SOURCE,
    packet_tag, communicator_, &listener.request);
 }
 
@@ -182,7 +195,7 @@ void Tunnel::listen(Listener& listener) {
 bool Tunnel::receive_without_listeners() {
   if (!unfiled_ && wanted_.load(std::memory_order_relaxed)) {
     for (Listener& listener : listeners_) {
-      listener.packet = Packet::make({.bytes = Packet::max_payload});
+      listener.packet = Frame::make({.bytes = Frame::max_payload});
     }
     for (Listener& listener : listeners_) listen(listener);
     listening_ = true;
@@ -195,13 +208,13 @@ bool Tunnel::receive_without_listeners() {
     if (arrived == 0) return false;
     int bytes = 0;
     MPIX_BASE(Get_count)(&status, MPI_BYTE, &bytes);
-    if (static_cast<std::size_t>(bytes) > sizeof(Header) + sizeof(Card)) {
+    if (static_cast<std::size_t>(bytes) > sizeof(FrameHeader) + sizeof(Card)) {
       // Longer than a question, so it is a message, whose blocking receive might wait for its
       // sender.
       wanted_.store(true, std::memory_order_relaxed);
       return true;
     }
-    unfiled_ = Packet::make({.bytes = sizeof(Card)});
+    unfiled_ = Frame::make({.bytes = sizeof(Card)});
     MPIX_BASE(Recv)
     (&unfiled_->header, bytes, MPI_BYTE, status.MPI_SOURCE, packet_tag, communicator_,
      MPI_STATUS_IGNORE);
@@ -231,8 +244,8 @@ bool Tunnel::receive() {
 }
 
 // If it throws, it has done nothing, and is called again for the same packet.
-void Tunnel::file(Packet& arrived) {
-  auto packet = Packet::make(arrived.header);
+void Tunnel::file(Frame& arrived) {
+  auto packet = Frame::make(arrived.header);
   std::memcpy(packet->payload(), arrived.payload(), arrived.header.bytes);
   switch (arrived.header.kind) {
     case pull: serve_pull(std::move(packet)); break;
@@ -243,8 +256,8 @@ void Tunnel::file(Packet& arrived) {
   --balance_;
 }
 
-void Tunnel::serve_pull(std::unique_ptr<Packet> packet) {
-  const Header asked = packet->header;
+void Tunnel::serve_pull(std::unique_ptr<Frame> packet) {
+  const FrameHeader asked = packet->header;
   packet->become_reply(fetch_send);
   MPIX_BASE(Isend_c)
   (reinterpret_cast<const void*>(asked.first), static_cast<MPI_Count>(asked.second), MPI_BYTE,
@@ -252,18 +265,18 @@ void Tunnel::serve_pull(std::unique_ptr<Packet> packet) {
   track(std::move(packet));
 }
 
-void Tunnel::file_for_endpoint(std::unique_ptr<Packet> packet) {
-  const Header& header = packet->header;
+void Tunnel::file_for_endpoint(std::unique_ptr<Frame> packet) {
+  const FrameHeader& header = packet->header;
   std::unique_lock lock(mutex_);
-  if (const auto found = trays_.find(header.to); found != trays_.end()) {
-    Tray& tray = *found->second;
+  if (const auto found = queues_.find(header.to); found != queues_.end()) {
+    ReceiveQueue& queue = *found->second;
     const Address from = header.from;
     if (header.kind == watch) {
-      tray.watchers.emplace(from, std::move(packet));
+      queue.watchers.emplace(from, std::move(packet));
     } else if (header.kind == unwatch) {
-      tray.watchers.erase(from);
+      queue.watchers.erase(from);
     } else {
-      tray.add(std::move(packet));
+      queue.add(std::move(packet));
     }
     return;
   }

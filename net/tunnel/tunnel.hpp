@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "net/tunnel/packet.hpp"
+#include "net/tunnel/frame.hpp"
 #include "net/tunnel/presence.hpp"
 
 namespace mpix::net::tunnel {
@@ -21,13 +21,13 @@ class Tunnel final : public Transport {
   std::unique_ptr<Port> open(const PortRequest& request) override;
   Presence* presence() override { return &presence_; }
   bool serve() override;
-
-  // Packets sent less packets received. When its sum over the job is 0, none is in flight.
-  std::int64_t balance() const { return balance_.load(); }
-  bool idle() const { return outstanding_.load() == 0; }
-  // Whether a fetch is under way, to or from this process. The base moves a piece of it in each
-  // poll and gives no sign of that, so whoever polls must not back off.
-  bool hauling() const { return hauls_.load(std::memory_order_relaxed) != 0; }
+  Tick tick() override;
+  // The base moves one piece of a fetch in each poll, and gives no sign that it has.
+  Polling polling() const override {
+    return fetches_.load(std::memory_order_relaxed) != 0 ? Polling::continuous : Polling::periodic;
+  }
+  std::int64_t balance() const override { return balance_.load(); }
+  bool idle() const override { return outstanding_.load() == 0; }
 
  private:
   friend class TunnelLink;
@@ -37,39 +37,41 @@ class Tunnel final : public Transport {
   // A null request with a packet: the packet has arrived, and has yet to be filed.
   struct Listener {
     MPI_Request request = MPI_REQUEST_NULL;
-    std::unique_ptr<Packet> packet;
+    std::unique_ptr<Frame> packet;
   };
 
+  bool poll();
   bool has_room(Address to) const;
-  void send(std::unique_ptr<Packet> packet);
+  void send(std::unique_ptr<Frame> packet);
   // False if no tag is free. The packet has the kind `fetch_receive`.
-  bool fetch(std::unique_ptr<Packet> receive, const Window& window, std::span<std::byte> into);
+  bool fetch(std::unique_ptr<Frame> receive, const RemoteKey& rkey, std::span<std::byte> into);
   // Ends the life of a packet that has arrived, and gives its sender the credit that it asks for.
-  void consume(std::unique_ptr<Packet> packet) {
+  void consume(std::unique_ptr<Frame> packet) {
     if (packet->header.credit == 0) return;
     packet->become_reply(credit, packet->header.credit);
     send(std::move(packet));
   }
   void close(Address address);
 
-  void track(std::unique_ptr<Packet> operation);
+  void track(std::unique_ptr<Frame> operation);
   bool complete_operations();
-  void finish(std::unique_ptr<Packet> operation);
+  void finish(std::unique_ptr<Frame> operation);
 
   void listen(Listener& listener);
   bool receive();
   bool receive_without_listeners();
-  void file(Packet& arrived);
-  void serve_pull(std::unique_ptr<Packet> packet);
-  void file_for_endpoint(std::unique_ptr<Packet> packet);
+  void file(Frame& arrived);
+  void serve_pull(std::unique_ptr<Frame> packet);
+  void file_for_endpoint(std::unique_ptr<Frame> packet);
 
   MPI_Comm communicator_;
   int tag_bound_ = 0;
   std::atomic<std::int64_t> balance_{0};
   std::atomic<int> outstanding_{0};                 // requests of the base, but for the listeners'
   std::vector<std::atomic<int>> outstanding_with_;  // the same, for each process
-  std::atomic<int> hauls_{0};
+  std::atomic<int> fetches_{0};
   std::atomic<bool> wanted_{false};
+  std::atomic<bool> served_since_tick_{false};
   TunnelPresence presence_{*this};
 
   // One poller at a time files arrivals, which keeps them in order. It owns these.
@@ -78,12 +80,12 @@ class Tunnel final : public Transport {
   std::size_t oldest_listener_ = 0;
   bool listening_ = false;
   bool streaming_ = false;
-  std::unique_ptr<Packet> unfiled_;  // received before there were listeners
-  PacketQueue operations_;
+  std::unique_ptr<Frame> unfiled_;  // received before there were listeners
+  FrameQueue operations_;
 
   std::mutex mutex_;  // guards what follows; never held in a call of the base
-  PacketQueue started_;
-  std::unordered_map<Address, std::shared_ptr<Tray>> trays_;
+  FrameQueue started_;
+  std::unordered_map<Address, std::shared_ptr<ReceiveQueue>> queues_;
   int highest_tag_ = 0;
   std::vector<int> free_tags_;  // has room for all up to the highest
 };

@@ -13,7 +13,7 @@ constexpr std::uint32_t packet_overhead = 256;
 
 }  // namespace
 
-void Tray::add(std::unique_ptr<Packet> packet) {
+void ReceiveQueue::add(std::unique_ptr<Frame> packet) {
   const std::lock_guard lock(mutex);
   if (doorbell == nullptr) return;
   arrivals.push(std::move(packet));
@@ -25,9 +25,8 @@ TunnelLink::~TunnelLink() {
   if (unwatch_ && !gone_) tunnel_.send(std::move(unwatch_));
 }
 
-inline std::unique_ptr<Packet> TunnelLink::make_packet(std::uint32_t kind,
-                                                       std::size_t bytes) const {
-  return Packet::make({own_, peer_, 0, 0, static_cast<std::uint32_t>(bytes), kind});
+inline std::unique_ptr<Frame> TunnelLink::make_packet(std::uint32_t kind, std::size_t bytes) const {
+  return Frame::make({own_, peer_, 0, 0, static_cast<std::uint32_t>(bytes), kind});
 }
 
 std::byte* TunnelLink::reserve(std::size_t bytes) {
@@ -38,7 +37,7 @@ std::byte* TunnelLink::reserve(std::size_t bytes) {
 }
 
 void TunnelLink::commit(const Envelope& envelope) {
-  Header& header = reserved_->header;
+  FrameHeader& header = reserved_->header;
   header.first = envelope.first;
   header.second = envelope.second;
   header.kind = envelope.kind;
@@ -47,7 +46,7 @@ void TunnelLink::commit(const Envelope& envelope) {
     header.credit = std::exchange(credit_unasked_, 0);
     credit_asked_for_ += header.credit;
   }
-  reserved_->tray = tray_;
+  reserved_->queue = queue_;
   tunnel_.send(std::move(reserved_));
 }
 
@@ -60,24 +59,24 @@ bool TunnelLink::peer_gone() {
   return gone_;
 }
 
-std::optional<Window> TunnelLink::expose(std::span<const std::byte> buffer) {
-  return Window{reinterpret_cast<std::uintptr_t>(buffer.data())};
+std::optional<RemoteKey> TunnelLink::expose(std::span<const std::byte> buffer) {
+  return RemoteKey{reinterpret_cast<std::uintptr_t>(buffer.data())};
 }
 
-bool TunnelLink::fetch(const Window& window, std::span<std::byte> into, void* cookie) {
+bool TunnelLink::fetch(const RemoteKey& rkey, std::span<std::byte> into, void* cookie) {
   if (!tunnel_.has_room(peer_)) return false;
   auto receive = make_packet(fetch_receive);
-  receive->tray = tray_;
+  receive->queue = queue_;
   receive->fetch_cookie = cookie;
-  return tunnel_.fetch(std::move(receive), window, into);
+  return tunnel_.fetch(std::move(receive), rkey, into);
 }
 
 TunnelPort::~TunnelPort() {
   tunnel_.close(address_);
   {
-    const std::lock_guard lock(tray_->mutex);
-    tray_->doorbell = nullptr;
-    taken_.splice(tray_->arrivals);
+    const std::lock_guard lock(queue_->mutex);
+    queue_->doorbell = nullptr;
+    taken_.splice(queue_->arrivals);
   }
   for (auto& [peer, queue] : declined_) taken_.splice(queue);
   while (!taken_.empty()) tunnel_.consume(taken_.pop());
@@ -85,7 +84,7 @@ TunnelPort::~TunnelPort() {
 
 Link& TunnelPort::link(const Contact& peer) {
   tunnel_.wanted_.store(true, std::memory_order_relaxed);
-  return links_.try_emplace(peer->address, tunnel_, tray_, address_, peer->address).first->second;
+  return links_.try_emplace(peer->address, tunnel_, queue_, address_, peer->address).first->second;
 }
 
 bool TunnelPort::forget(Address peer) {
@@ -95,10 +94,10 @@ bool TunnelPort::forget(Address peer) {
 }
 
 // False if the receiver declines the packet, which then stays first in the queue.
-[[gnu::always_inline]] inline bool TunnelPort::pass_on_first(PacketQueue& queue,
+[[gnu::always_inline]] inline bool TunnelPort::pass_on_first(FrameQueue& queue,
                                                              Receiver& receiver) {
-  Packet& packet = queue.front();
-  const Header& header = packet.header;
+  Frame& packet = queue.front();
+  const FrameHeader& header = packet.header;
   if (header.kind < pull) {
     if (!receiver.deliver(header.from,
                           {header.first, header.second, static_cast<std::uint8_t>(header.kind)},
@@ -134,20 +133,20 @@ bool TunnelPort::pass_on_declined(Receiver& receiver) {
 bool TunnelPort::poll(Receiver& receiver) {
   if (!needs_poll()) return false;
   has_leftovers_.store(true, std::memory_order_relaxed);
-  if (tray_->filled.load(std::memory_order_relaxed)) {
-    const std::lock_guard lock(tray_->mutex);
-    taken_.splice(tray_->arrivals);
-    tray_->filled.store(false, std::memory_order_relaxed);
+  if (queue_->filled.load(std::memory_order_relaxed)) {
+    const std::lock_guard lock(queue_->mutex);
+    taken_.splice(queue_->arrivals);
+    queue_->filled.store(false, std::memory_order_relaxed);
   }
   bool worked = !declined_.empty() && pass_on_declined(receiver);
   while (!taken_.empty()) {
-    const Header& header = taken_.front().header;
+    const FrameHeader& header = taken_.front().header;
     // These two concern this endpoint's own sends and fetches, so they need not wait their turn.
     const bool may_overtake = header.kind == credit || header.kind == fetch_receive;
     if ((may_overtake || !declined_.contains(header.from)) && pass_on_first(taken_, receiver)) {
       worked = true;
     } else {
-      PacketQueue& queue = declined_[header.from];
+      FrameQueue& queue = declined_[header.from];
       queue.push(taken_.pop());
     }
   }

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <system_error>
 
-#include "net/text.hpp"
+#include "net/log.hpp"
 #include "net/transport.hpp"
 
 namespace mpix::net::verbs {
@@ -36,10 +36,10 @@ std::string describe(const Location& location) {
   std::uint64_t subnet = 0;
   std::memcpy(&subnet, location.gid.data(), sizeof subnet);
   switch (location.fabric) {
-    case Fabric::infiniband: return text("InfiniBand subnet {:#x}", be64toh(subnet));
+    case Fabric::infiniband: return fmt::format("InfiniBand subnet {:#x}", be64toh(subnet));
     case Fabric::routed_infiniband: return "InfiniBand with global routing";
     case Fabric::roce_v1: return "RoCE v1";
-    case Fabric::roce_v2: return text("RoCE v2 over {}", family);
+    case Fabric::roce_v2: return fmt::format("RoCE v2 over {}", family);
     default: return "no fabric";
   }
 }
@@ -49,7 +49,7 @@ void make_nonblocking(int descriptor) {
 }
 
 bool names(const std::string& entry, const std::string& device, int port) {
-  return entry == device || entry == text("{}:{}", device, port);
+  return entry == device || entry == fmt::format("{}:{}", device, port);
 }
 
 // Adds the device's active ports that the options allow. One that cannot be used leaves its reason.
@@ -121,9 +121,10 @@ void Adapter::choose_gid(const ibv_port_attr& port) {
     }
   }
   if (!best) {
-    throw Failure(options_.gid_index
-                      ? text("{} has no GID at index {} (MPIX_VERBS_GID_INDEX)", name(), first)
-                      : text("{} has no GID: give its network link an address", name()));
+    throw Failure(
+        options_.gid_index
+            ? fmt::format("{} has no GID at index {} (MPIX_VERBS_GID_INDEX)", name(), first)
+            : fmt::format("{} has no GID: give its network link an address", name()));
   }
   std::copy_n(best->gid.raw, location_.gid.size(), location_.gid.begin());
   if (ethernet) {
@@ -149,12 +150,13 @@ void Adapter::choose_partition(const ibv_port_attr& port) {
     }
   }
   if (location_.partition_key != 0) return;
-  throw Failure(options_.partition_key ? text("{} is not in partition {:#x} (MPIX_VERBS_PKEY)",
-                                              name(), *options_.partition_key)
-                                       : text("{} is in no partition", name()));
+  throw Failure(options_.partition_key
+                    ? fmt::format("{} is not in partition {:#x} (MPIX_VERBS_PKEY)", name(),
+                                  *options_.partition_key)
+                    : fmt::format("{} is in no partition", name()));
 }
 
-std::string Adapter::name() const { return text("{}:{}", device_, port_); }
+std::string Adapter::name() const { return fmt::format("{}:{}", device_, port_); }
 
 int Adapter::read_depth_to(const Location& peer) const {
   return std::min<int>(own_read_depth_, peer.read_depth);
@@ -203,11 +205,11 @@ Owned<ibv_mr> Adapter::pin(const void* memory, std::size_t bytes, unsigned acces
 
 void Adapter::fail(std::string_view call, int error, std::string_view limit, int value) const {
   std::string message =
-      text("{}: {} failed: {}", name(), call, std::generic_category().message(error));
-  if (!limit.empty()) message += text("; the device's {} is {}", limit, value);
+      fmt::format("{}: {} failed: {}", name(), call, std::generic_category().message(error));
+  if (!limit.empty()) message += fmt::format("; the device's {} is {}", limit, value);
   if (limits_.memlock != unlimited_memlock &&
       (error == ENOMEM || error == EPERM || error == EAGAIN)) {
-    message += text("; the memlock limit (ulimit -l) is {} KiB", limits_.memlock / 1024);
+    message += fmt::format("; the memlock limit (ulimit -l) is {} KiB", limits_.memlock / 1024);
   }
   throw Failure(message);
 }
@@ -234,7 +236,7 @@ void Adapter::read_device_events() {
       alarm.armed = false;
       alarm.doorbell->ring();
     } else if (event.event_type == IBV_EVENT_DEVICE_FATAL) {
-      warn(text("{} reports a fatal error", device_));
+      warn(fmt::format("{} reports a fatal error", device_));
     }
     ibv_ack_async_event(&event);
   }
@@ -245,13 +247,14 @@ std::string fabric_mismatch(const Location& own, const Location& peer) {
   const bool same_subnet = std::equal(own.gid.begin(), own.gid.begin() + 8, peer.gid.begin());
   if (own.fabric != peer.fabric || (own.fabric == Fabric::roce_v2 && !same_family) ||
       (own.fabric == Fabric::infiniband && !same_subnet)) {
-    return text("one is on {} and the other on {}; see MPIX_VERBS_DEVICES and MPIX_VERBS_GID_INDEX",
-                describe(own), describe(peer));
+    return fmt::format(
+        "one is on {} and the other on {}; see MPIX_VERBS_DEVICES and MPIX_VERBS_GID_INDEX",
+        describe(own), describe(peer));
   }
   if (((own.partition_key ^ peer.partition_key) & partition_bits) != 0 ||
       (own.partition_key | peer.partition_key) <= partition_bits) {
-    return text("their P_Keys {:#x} and {:#x} do not admit each other; see MPIX_VERBS_PKEY",
-                own.partition_key, peer.partition_key);
+    return fmt::format("their P_Keys {:#x} and {:#x} do not admit each other; see MPIX_VERBS_PKEY",
+                       own.partition_key, peer.partition_key);
   }
   return {};
 }
@@ -269,7 +272,8 @@ std::vector<std::unique_ptr<Adapter>> find_adapters(const Options& options, std:
     if (std::ranges::none_of(adapters, [&](const auto& adapter) {
           return entry == adapter->device() || entry == adapter->name();
         })) {
-      throw Failure(text("MPIX_VERBS_DEVICES names {}, which is no active RDMA port here", entry));
+      throw Failure(
+          fmt::format("MPIX_VERBS_DEVICES names {}, which is no active RDMA port here", entry));
     }
   }
   if (adapters.empty()) return {};
@@ -283,7 +287,7 @@ std::vector<std::unique_ptr<Adapter>> find_adapters(const Options& options, std:
     const std::string mismatch = fabric_mismatch(first.location(), (*other)->location());
     if (!mismatch.empty() && !options.devices.empty()) {
       throw Failure(
-          text("{} and {} share no fabric: {}", first.name(), (*other)->name(), mismatch));
+          fmt::format("{} and {} share no fabric: {}", first.name(), (*other)->name(), mismatch));
     }
     other = mismatch.empty() ? other + 1 : adapters.erase(other);
   }

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "net/verbs/card.hpp"
 #include "net/verbs/objects.hpp"
+#include "net/verbs/port_address.hpp"
 #include "net/verbs/resources.hpp"
 #include "threads/doorbell.hpp"
 

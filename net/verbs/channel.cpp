@@ -22,11 +22,11 @@ Channel::Channel(Ends& ends, PacketPool& pool, Capacity datagrams)
       congestion_(datagrams.window) {}
 
 Channel::~Channel() {
-  for (Packet** list : {&oldest_, &held_, &kept_}) pool_.give_all(*list);
+  for (PacketBuffer** list : {&oldest_, &held_, &kept_}) pool_.give_all(*list);
 }
 
 // Sends the packet's missing parts. `ahead` is the cost of the packets before it.
-bool Channel::send(Packet& packet, std::uint32_t ahead) {
+bool Channel::send(PacketBuffer& packet, std::uint32_t ahead) {
   const std::size_t fragment_bytes = route_capacity_.fragment_bytes;
   const bool resumed = packet.cost != 0;
   if (!resumed) {
@@ -66,7 +66,7 @@ bool Channel::flush() {
   if ((status_due_ || probe_due_) && !send_status(Route::datagram)) return false;
   if (!backlog_) return true;
   std::uint32_t ahead = 0;
-  for (Packet* packet = oldest_; packet != nullptr; packet = packet->next) {
+  for (PacketBuffer* packet = oldest_; packet != nullptr; packet = packet->next) {
     if (packet->missing != 0) {
       if (ahead >= window()) return true;
       if (!send(*packet, ahead)) return false;
@@ -82,7 +82,7 @@ bool Channel::send_status(Route route) {
   status.latest_stamp = latest_stamp_;
   if (unstored_ && distance(expected_, *unstored_) < 0) unstored_.reset();
   status.lacked_memory = unstored_ ? 1 : 0;
-  for (const Packet* packet = held_; packet != nullptr; packet = packet->next) {
+  for (const PacketBuffer* packet = held_; packet != nullptr; packet = packet->next) {
     const std::int32_t place = distance(expected_, packet->sequence);
     if (packet->missing == 0) status.whole_packets |= std::uint64_t{1} << place;
     if (place == 0) status.first_packet = granules_of(packet->length) & ~packet->missing;
@@ -115,7 +115,7 @@ void Channel::tick(Time now) {
     interval_ = std::min(2 * interval_, longest_interval);
     probe_due_ = true;
     if (!std::exchange(peer_lacked_memory_, false)) return;
-    for (Packet* packet = oldest_; packet != nullptr; packet = packet->next) {
+    for (PacketBuffer* packet = oldest_; packet != nullptr; packet = packet->next) {
       if (packet->missing == 0) resend(*packet, granules_of(packet->length));
     }
   }
@@ -129,7 +129,7 @@ void Channel::use_connection(Capacity capacity) {
 void Channel::use_datagrams() {
   route_ = Route::datagram;
   route_capacity_ = datagrams_;
-  for (Packet* packet = oldest_; packet != nullptr; packet = packet->next) {
+  for (PacketBuffer* packet = oldest_; packet != nullptr; packet = packet->next) {
     if (std::exchange(packet->by_connection, false)) resend(*packet, granules_of(packet->length));
   }
 }
@@ -141,12 +141,12 @@ void Channel::abandon() {
   abandoned_ = true;
 }
 
-void Channel::drop_first(Packet*& list) {
+void Channel::drop_first(PacketBuffer*& list) {
   if (list->envelope.kind < first_control_kind) ++dropped_;
   pool_.give_first(list);
 }
 
-void Channel::resend(Packet& packet, Granules granules) {
+void Channel::resend(PacketBuffer& packet, Granules granules) {
   packet.missing = granules;
   packet.by_datagram = false;
   backlog_ = true;
@@ -172,7 +172,8 @@ void Channel::take_status(const Status& status) {
   }
   const std::uint64_t before = retransmissions_;
   std::uint64_t bit = 1;
-  for (Packet* packet = oldest_; packet != nullptr && bit != 0; packet = packet->next, bit <<= 1) {
+  for (PacketBuffer* packet = oldest_; packet != nullptr && bit != 0;
+       packet = packet->next, bit <<= 1) {
     if (!packet->by_datagram || packet->missing != 0 || (status.whole_packets & bit) != 0 ||
         distance(packet->stamp, status.latest_stamp) < 0) {
       continue;
@@ -230,7 +231,7 @@ bool Channel::receive_any(const Fragment& fragment) {
 }
 
 // Without memory, the packet counts as not yet arrived.
-Packet* Channel::take_for_arrival(std::uint32_t sequence, std::size_t bytes) {
+PacketBuffer* Channel::take_for_arrival(std::uint32_t sequence, std::size_t bytes) {
   try {
     return pool_.take(bytes);
   } catch (const std::bad_alloc&) {
@@ -241,7 +242,7 @@ Packet* Channel::take_for_arrival(std::uint32_t sequence, std::size_t bytes) {
 }
 
 void Channel::keep(const Envelope& envelope, std::span<const std::byte> payload) {
-  Packet* const packet = take_for_arrival(expected_ - 1, payload.size());
+  PacketBuffer* const packet = take_for_arrival(expected_ - 1, payload.size());
   packet->envelope = envelope;
   std::ranges::copy(payload, packet->payload());
   (kept_ == nullptr ? kept_ : newest_kept_->next) = packet;
@@ -258,17 +259,17 @@ void Channel::release_oldest_kept() {
 
 bool Channel::hold(const Fragment& fragment) {
   const Header& header = fragment.header;
-  Packet** place = &held_;
+  PacketBuffer** place = &held_;
   while (*place != nullptr && distance((*place)->sequence, header.sequence) > 0) {
     place = &(*place)->next;
   }
   if (*place == nullptr || (*place)->sequence != header.sequence) {
-    Packet* const added = take_for_arrival(header.sequence, header.length);
+    PacketBuffer* const added = take_for_arrival(header.sequence, header.length);
     added->sequence = header.sequence;
     added->envelope = {header.first, header.second, header.kind};
     added->next = std::exchange(*place, added);
   }
-  Packet& packet = **place;
+  PacketBuffer& packet = **place;
   if (packet.length != header.length) return false;
   std::copy(fragment.payload.begin(), fragment.payload.end(), packet.payload() + header.offset);
   packet.missing &= ~(granules_of(fragment.payload.size()) << header.offset / granule_bytes);

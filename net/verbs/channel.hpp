@@ -72,7 +72,7 @@ class Channel {
 
   // Keeps the packet that is being accepted, behind those that are kept already.
   void keep(const Envelope& envelope, std::span<const std::byte> payload);
-  Packet* oldest_kept() const { return kept_; }
+  PacketBuffer* oldest_kept() const { return kept_; }
   void release_oldest_kept();
 
   // Sends what is due and the window allows. False if transmit() refused: call again later.
@@ -115,7 +115,7 @@ class Channel {
   static std::int32_t distance(std::uint32_t earlier, std::uint32_t later) {
     return static_cast<std::int32_t>(later - earlier);
   }
-  Header header_of(const Packet& packet) const {
+  Header header_of(const PacketBuffer& packet) const {
     return {.acknowledged = expected_,
             .sequence = packet.sequence,
             .length = packet.length,
@@ -124,14 +124,14 @@ class Channel {
             .first = packet.envelope.first,
             .second = packet.envelope.second};
   }
-  bool send(Packet& packet, std::uint32_t ahead);
+  bool send(PacketBuffer& packet, std::uint32_t ahead);
   bool receive_any(const Fragment& fragment);
   bool take_acknowledgement(std::uint32_t acknowledged);
   void take_flow_control(const Header& header);
   void take_status(const Status& status);
-  Packet* take_for_arrival(std::uint32_t sequence, std::size_t bytes);
-  void drop_first(Packet*& list);
-  void resend(Packet& packet, Granules granules);
+  PacketBuffer* take_for_arrival(std::uint32_t sequence, std::size_t bytes);
+  void drop_first(PacketBuffer*& list);
+  void resend(PacketBuffer& packet, Granules granules);
   bool hold(const Fragment& fragment);
 
   Ends& ends_;
@@ -141,9 +141,9 @@ class Channel {
   Capacity datagrams_;
   std::uint32_t congestion_;  // the datagrams' window: halved by loss, regrown by acknowledgements
 
-  Packet* reserved_ = nullptr;
-  Packet* oldest_ = nullptr;  // the unacknowledged packets, in order
-  Packet* newest_ = nullptr;
+  PacketBuffer* reserved_ = nullptr;
+  PacketBuffer* oldest_ = nullptr;  // the unacknowledged packets, in order
+  PacketBuffer* newest_ = nullptr;
   std::uint32_t next_sequence_ = first_number;
   std::uint32_t stamp_ = first_number;
   std::uint32_t in_flight_ = 0;      // the costs of those packets
@@ -156,7 +156,7 @@ class Channel {
   bool progressed_ = false;  // since the last tick
   bool abandoned_ = false;
 
-  Packet* held_ = nullptr;  // partial or early packets, in order
+  PacketBuffer* held_ = nullptr;  // partial or early packets, in order
   std::uint32_t expected_ = first_number;
   std::uint32_t latest_stamp_ = first_number;
   bool owes_status_ = false;  // can wait for a header to ride on, until the next tick
@@ -164,8 +164,8 @@ class Channel {
   bool heard_ = false;
   std::uint8_t standing_flags_ = 0;        // of every header
   std::optional<std::uint32_t> unstored_;  // the latest packet that there was no memory for
-  Packet* kept_ = nullptr;                 // declined packets, in order
-  Packet* newest_kept_ = nullptr;
+  PacketBuffer* kept_ = nullptr;           // declined packets, in order
+  PacketBuffer* newest_kept_ = nullptr;
 
   Time timer_start_{};
   Time interval_{};
@@ -176,7 +176,7 @@ class Channel {
 
 template <class Own>
 void Channel::commit(const Envelope& envelope, Own& ends) {
-  Packet& packet = *reserved_;
+  PacketBuffer& packet = *reserved_;
   packet.envelope = envelope;
   if (abandoned_) [[unlikely]] {
     return drop_first(reserved_);

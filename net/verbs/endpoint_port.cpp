@@ -1,12 +1,12 @@
 // The port's poll, its timers, and how it rests and drains.
 #include "net/verbs/endpoint_port.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
 #include <ctime>
-
-#include "net/text.hpp"
 
 namespace mpix::net::verbs {
 namespace {
@@ -32,14 +32,14 @@ EndpointPort::EndpointPort(Adapter& adapter, const Options& options, const PortR
       alarm_{false, false, request.doorbell},
       queues_(adapter, size_queues(options, adapter.limits()), keys.queue_key, alarm_) {
   const QueueSizes& sizes = queues_.sizes();
-  card_.location = adapter.location();
-  card_.queue_pair = queues_.datagram_number();
-  card_.queue_key = keys.queue_key;
-  card_.key = keys.key;
-  card_.datagram_bytes = sizes.datagram_bytes;
-  card_.datagram_receives = sizes.datagram_receives;
-  card_.slot_bytes = sizes.slot_bytes;
-  card_.shared_receives = sizes.rc_peers > 0 ? sizes.shared_receives : 0;
+  port_address_.location = adapter.location();
+  port_address_.queue_pair = queues_.datagram_number();
+  port_address_.queue_key = keys.queue_key;
+  port_address_.key = keys.key;
+  port_address_.datagram_bytes = sizes.datagram_bytes;
+  port_address_.datagram_receives = sizes.datagram_receives;
+  port_address_.slot_bytes = sizes.slot_bytes;
+  port_address_.shared_receives = sizes.rc_peers > 0 ? sizes.shared_receives : 0;
   if (presence_ != nullptr) presence_->enter(address_);
 }
 
@@ -77,7 +77,8 @@ PeerLink* EndpointPort::link_from(Address sender) {
   if (const auto found = links_.find(sender); found != links_.end()) return &found->second;
   Contact peer = find_card(sender);
   if (!peer && presence_ != nullptr) peer = presence_->take_card(address_, sender);
-  if (!peer || !fabric_mismatch(card_.location, peer->verbs.location).empty()) return nullptr;
+  if (!peer || !fabric_mismatch(port_address_.location, address_of(*peer).location).empty())
+    return nullptr;
   try {
     return &link_to(peer);
   } catch (const Failure&) {
@@ -142,7 +143,7 @@ inline void EndpointPort::take(const ibv_wc& entry) {
     return;
   }
   Fragment fragment;
-  if (decode(bytes, card_.key, fragment)) [[likely]] {
+  if (decode(bytes, port_address_.key, fragment)) [[likely]] {
     if (last_sender_ == nullptr || last_sender_->address() != fragment.header.from) {
       last_sender_ = link_from(fragment.header.from);
     }
@@ -226,7 +227,8 @@ void EndpointPort::break_down(const char* what, const char* why) {
 }
 
 std::string EndpointPort::describe_breakdown() const {
-  return breakdown_cause_ != nullptr ? text("{}: {}", breakdown_, breakdown_cause_) : breakdown_;
+  return breakdown_cause_ != nullptr ? fmt::format("{}: {}", breakdown_, breakdown_cause_)
+                                     : breakdown_;
 }
 
 void EndpointPort::add_timed(PeerLink& link) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "net/verbs/peer_link.hpp"
+#include "net/verbs/port_address.hpp"
 
 namespace mpix::net::verbs {
 
@@ -19,7 +20,7 @@ class EndpointPort final : public Port {
   EndpointPort(Adapter& adapter, const Options& options, const PortRequest& request, Keys keys);
   ~EndpointPort() override;
 
-  void describe(net::Card& card) const override { card.verbs = card_; }
+  void describe(net::Card& card) const override { set_address(card, port_address_); }
   void expect_peers(int count) override { packets_before_rc_ = packets_before_rc(mode_, count); }
   Link& link(const Contact& peer) override;
   std::unordered_set<Address> linked() const override { return addresses_in(links_); }
@@ -57,7 +58,7 @@ class EndpointPort final : public Port {
   Time timeout_;
   Mode mode_;
   std::uint64_t packets_before_rc_ = 1;
-  Card card_;
+  PortAddress port_address_;
 
   // These three are all that other threads see.
   Alarm alarm_;

@@ -12,8 +12,8 @@
 namespace mpix::net::verbs {
 
 // The payload lies behind it.
-struct Packet {
-  Packet* next = nullptr;
+struct PacketBuffer {
+  PacketBuffer* next = nullptr;
   Envelope envelope;
   Granules missing = 0;  // still to be sent, or still to arrive
   std::uint32_t sequence = 0;
@@ -29,29 +29,29 @@ struct Packet {
 // Owns every packet that it ever gave out, and allocates only while traffic grows.
 class PacketPool {
  public:
-  Packet* take(std::size_t bytes) {
-    Packet*& free = free_[size_class(bytes)];
+  PacketBuffer* take(std::size_t bytes) {
+    PacketBuffer*& free = free_[size_class(bytes)];
     void* memory = free;
     if (free != nullptr) [[likely]] {
       free = free->next;
     } else {
-      memory = allocate(sizeof(Packet) + capacities[size_class(bytes)]);
+      memory = allocate(sizeof(PacketBuffer) + capacities[size_class(bytes)]);
     }
-    auto* const packet = new (memory) Packet;
+    auto* const packet = new (memory) PacketBuffer;
     packet->length = static_cast<std::uint16_t>(bytes);
     packet->missing = granules_of(bytes);
     return packet;
   }
 
-  void give_all(Packet*& list) {
+  void give_all(PacketBuffer*& list) {
     while (list != nullptr) give_first(list);
   }
 
   // Takes back the first packet of a list.
-  void give_first(Packet*& list) {
-    Packet* const packet = list;
+  void give_first(PacketBuffer*& list) {
+    PacketBuffer* const packet = list;
     list = packet->next;
-    Packet*& free = free_[size_class(packet->length)];
+    PacketBuffer*& free = free_[size_class(packet->length)];
     packet->next = free;
     free = packet;
   }
@@ -67,7 +67,7 @@ class PacketPool {
     return blocks_.emplace_back(std::make_unique_for_overwrite<std::byte[]>(bytes)).get();
   }
 
-  std::array<Packet*, capacities.size()> free_{};
+  std::array<PacketBuffer*, capacities.size()> free_{};
   std::vector<std::unique_ptr<std::byte[]>> blocks_;
 };
 

@@ -9,7 +9,7 @@
 namespace mpix::net::verbs {
 namespace {
 
-Capacity datagram_capacity(const QueueSizes& own, const Card& peer) {
+Capacity datagram_capacity(const QueueSizes& own, const PortAddress& peer) {
   return Capacity::of(std::min<int>(own.datagram_bytes, peer.datagram_bytes),
                       peer.datagram_receives);
 }
@@ -21,11 +21,11 @@ PeerLink::PeerLink(EndpointPort& port, Contact peer)
       port_(port),
       queues_(port.queues_),
       peer_(std::move(peer)),
-      destination_{queues_.adapter().handle_for(peer_->verbs.location), peer_->verbs.queue_pair,
-                   peer_->verbs.queue_key},
-      peer_key_(peer_->verbs.key),
-      channel_(*this, port.pool_, datagram_capacity(queues_.sizes(), peer_->verbs)) {
-  if (queues_.sizes().rc_peers == 0 || peer_->verbs.shared_receives == 0) rc_ = Rc::never;
+      destination_{queues_.adapter().handle_for(address_of(*peer_).location),
+                   address_of(*peer_).queue_pair, address_of(*peer_).queue_key},
+      peer_key_(address_of(*peer_).key),
+      channel_(*this, port.pool_, datagram_capacity(queues_.sizes(), address_of(*peer_))) {
+  if (queues_.sizes().rc_peers == 0 || address_of(*peer_).shared_receives == 0) rc_ = Rc::never;
 }
 
 // Puts the link on the port's lists.
@@ -41,7 +41,7 @@ template <class... Arguments>
 void PeerLink::note_fault(fmt::format_string<const Arguments&...> format,
                           const Arguments&... arguments) {
   try {
-    if (first_fault_.empty()) first_fault_ = text<Arguments...>(format, arguments...);
+    if (first_fault_.empty()) first_fault_ = fmt::format(format, arguments...);
   } catch (const std::bad_alloc&) {
     return;
   }
@@ -122,7 +122,7 @@ void PeerLink::accept(const Envelope& envelope, std::span<const std::byte> paylo
 
 bool PeerLink::deliver_declined(Receiver& receiver) {
   bool worked = false;
-  while (Packet* const packet = channel_.oldest_kept()) {
+  while (PacketBuffer* const packet = channel_.oldest_kept()) {
     if (!receiver.deliver(address(), packet->envelope, {packet->payload(), packet->length})) break;
     channel_.release_oldest_kept();
     worked = true;
@@ -172,7 +172,8 @@ void PeerLink::commit_control(Control control) {
   if (queues_.connected_count() / sizes.qps_per_peer >= sizes.rc_peers) return false;
   try {
     // The PSN differs between connections, so a QP's next owner takes no late packet.
-    const std::uint32_t first_psn = (port_.card_.key + queues_.connected_total()) * 0x9e3779b1;
+    const std::uint32_t first_psn =
+        (port_.port_address_.key + queues_.connected_total()) * 0x9e3779b1;
     connection_ = std::make_unique<Connection>(queues_, *this, first_psn, port_.ended_fetches_);
     send_control(Control::offer, bytes_of(connection_->offer()));
   } catch (const std::exception&) {
@@ -184,7 +185,7 @@ void PeerLink::commit_control(Control control) {
 }
 
 void PeerLink::take_offer(std::span<const std::byte> payload) {
-  Offer offer;
+  ConnectRequest offer;
   if (payload.size() == sizeof offer) std::memcpy(&offer, payload.data(), sizeof offer);
   if (offer.count == 0 || offer.count > offer.numbers.size()) {
     ++port_.dropped_packets_;
@@ -193,7 +194,7 @@ void PeerLink::take_offer(std::span<const std::byte> payload) {
   if (rc_ == Rc::unused && life_ == Life::open) offer_connection();
   if (rc_ != Rc::offered) return hang_up();
   try {
-    connection_->join(offer, peer_->verbs.location);
+    connection_->join(offer, address_of(*peer_).location);
     send_control(Control::joined);
   } catch (const std::exception& failure) {
     note_fault("{}", failure.what());
@@ -209,8 +210,8 @@ void PeerLink::take_offer(std::span<const std::byte> payload) {
       if (rc_ != Rc::joined) return;
       rc_ = Rc::ready;
       channel_.use_connection(
-          Capacity::of(std::min<int>(queues_.sizes().slot_bytes, peer_->verbs.slot_bytes),
-                       peer_->verbs.shared_receives));
+          Capacity::of(std::min<int>(queues_.sizes().slot_bytes, address_of(*peer_).slot_bytes),
+                       address_of(*peer_).shared_receives));
       return port_.add_due(*this);
     case Control::hang_up: return drop_connection();
     case Control::goodbye: close(Life::closed); return channel_.hasten_status();
@@ -243,21 +244,21 @@ bool PeerLink::can_read() {
   return connection_ != nullptr;
 }
 
-std::optional<Window> PeerLink::expose(std::span<const std::byte> buffer) {
+std::optional<RemoteKey> PeerLink::expose(std::span<const std::byte> buffer) {
   if (buffer.empty() || !can_read()) return {};
   Owned<ibv_mr> region =
       queues_.adapter().pin(buffer.data(), buffer.size(), IBV_ACCESS_REMOTE_READ);
   if (!region) return {};
-  const Window window{reinterpret_cast<std::uintptr_t>(buffer.data()), region->rkey};
-  windows_.emplace(window.key, std::move(region));
-  return window;
+  const RemoteKey rkey{reinterpret_cast<std::uintptr_t>(buffer.data()), region->rkey};
+  exposed_.emplace(rkey.key, std::move(region));
+  return rkey;
 }
 
-void PeerLink::withdraw(const Window& window) { windows_.erase(window.key); }
+void PeerLink::withdraw(const RemoteKey& rkey) { exposed_.erase(rkey.key); }
 
-bool PeerLink::fetch(const Window& window, std::span<std::byte> into, void* cookie) {
-  if (into.empty() || queues_.adapter().read_depth_to(peer_->verbs.location) == 0 || !can_read() ||
-      !connection_->add_fetch(window, into, cookie)) {
+bool PeerLink::fetch(const RemoteKey& rkey, std::span<std::byte> into, void* cookie) {
+  if (into.empty() || queues_.adapter().read_depth_to(address_of(*peer_).location) == 0 ||
+      !can_read() || !connection_->add_fetch(rkey, into, cookie)) {
     return false;
   }
   if (!flush()) port_.add_due(*this);

@@ -7,7 +7,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "net/text.hpp"
+#include "net/log.hpp"
 #include "net/verbs/channel.hpp"
 #include "net/verbs/connection.hpp"
 
@@ -23,9 +23,9 @@ class PeerLink final : public Link, Channel::Ends {
   std::byte* reserve(std::size_t bytes) override;
   void commit(const Envelope& envelope) override;
   bool peer_gone() override { return life_ == Life::closed && !is_declining(); }
-  std::optional<Window> expose(std::span<const std::byte> buffer) override;
-  void withdraw(const Window& window) override;
-  bool fetch(const Window& window, std::span<std::byte> into, void* cookie) override;
+  std::optional<RemoteKey> expose(std::span<const std::byte> buffer) override;
+  void withdraw(const RemoteKey& rkey) override;
+  bool fetch(const RemoteKey& rkey, std::span<std::byte> into, void* cookie) override;
 
   // The rest is for the port.
   Address address() const { return peer_->address; }
@@ -114,7 +114,7 @@ class PeerLink final : public Link, Channel::Ends {
   Time waited_at_question_{};
   std::uint64_t packets_ = 0;
   std::unique_ptr<Connection> connection_;
-  std::unordered_map<std::uint64_t, Owned<ibv_mr>> windows_;
+  std::unordered_map<std::uint64_t, Owned<ibv_mr>> exposed_;
   std::string first_fault_;
 };
 

@@ -79,7 +79,7 @@ void PeerLink::close(Life life) {
   life_ = life;
   channel_.abandon();
   drop_connection();
-  windows_.clear();
+  exposed_.clear();
 }
 
 void PeerLink::lose() {
@@ -90,17 +90,17 @@ void PeerLink::lose() {
 }
 
 void PeerLink::report_loss(Receiver& receiver) {
-  const std::string cause = timed_out_
-                                ? text("nothing was acknowledged for {} s (MPIX_VERBS_TIMEOUT){}{}",
-                                       static_cast<double>(port_.timeout_.count()) / 1000,
-                                       first_fault_.empty() ? "" : "; before that, ", first_fault_)
-                                : port_.describe_breakdown();
+  const std::string cause =
+      timed_out_ ? fmt::format("nothing was acknowledged for {} s (MPIX_VERBS_TIMEOUT){}{}",
+                               static_cast<double>(port_.timeout_.count()) / 1000,
+                               first_fault_.empty() ? "" : "; before that, ", first_fault_)
+                 : port_.describe_breakdown();
   const std::string reason =
-      text("verbs on {} cannot reach an endpoint of process {}: {}", queues_.adapter().name(),
-           static_cast<int>(process_of(address())), cause);
+      fmt::format("verbs on {} cannot reach an endpoint of process {}: {}",
+                  queues_.adapter().name(), static_cast<int>(process_of(address())), cause);
   // Small sends complete before they are acknowledged, so no request is left to carry this error.
   if (const std::uint64_t dropped = channel_.dropped() - reported_drops_; dropped > 0) {
-    warn(text(
+    warn(fmt::format(
         "process {} drops {} unacknowledged packet{}, so messages whose sends have completed "
         "may be lost: {}",
         static_cast<int>(process_of(port_.address_)), dropped, dropped == 1 ? "" : "s", reason));

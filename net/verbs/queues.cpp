@@ -158,7 +158,7 @@ void Queues::reap() {
   ripe_ = retired_.size();
 }
 
-int Queues::read(SendQueue& queue, const ibv_sge& into, const Window& from, void* fetch) {
+int Queues::read(SendQueue& queue, const ibv_sge& into, const RemoteKey& from, void* fetch) {
   ibv_sge buffer = into;
   ibv_send_wr request{};
   request.sg_list = &buffer;

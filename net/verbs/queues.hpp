@@ -85,7 +85,7 @@ class Queues {
   // The bytes lie in that buffer, or anywhere if they are few enough to go inline.
   int send(SendQueue& queue, std::span<const std::byte> bytes, const Destination& destination,
            bool signal);
-  int read(SendQueue& queue, const ibv_sge& into, const Window& from, void* fetch);
+  int read(SendQueue& queue, const ibv_sge& into, const RemoteKey& from, void* fetch);
 
   // Whether a QP that falls idle should send once more, signalled, to give its slots back.
   bool should_signal_tail(const SendQueue& queue) const {

@@ -2,10 +2,11 @@
 // an ordinary user's memlock limit, and large ones are used once that limit is no concern.
 #include "net/verbs/resources.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 
-#include "net/text.hpp"
 #include "net/transport.hpp"
 
 namespace mpix::net::verbs {
@@ -92,8 +93,8 @@ QueueSizes size_queues(const Options& options, const Limits& limits) {
   const int usual_cq = std::max(entries_needed(sizes), Options::least_cq_size);
   sizes.cq_entries = std::min(options.cq_size.value_or(usual_cq), limits.max_cqe);
   if (sizes.cq_entries < Options::least_cq_size) {
-    throw Failure(text("a CQ of {} entries is too small: the least that works is {}",
-                       sizes.cq_entries, Options::least_cq_size));
+    throw Failure(fmt::format("a CQ of {} entries is too small: the least that works is {}",
+                              sizes.cq_entries, Options::least_cq_size));
   }
   shrink_to_cq(sizes);
   if (!with_rc) return sizes;
@@ -139,8 +140,8 @@ EndpointCap cap_endpoints(const Options& options, const Limits& limits, int node
   };
   const auto share = [&](const char* name, int limit) {
     if (limit == no_limit) return;
-    lower_to(limit / node_processes,
-             text("the device's {} of {}, shared by {} processes", name, limit, node_processes));
+    lower_to(limit / node_processes, fmt::format("the device's {} of {}, shared by {} processes",
+                                                 name, limit, node_processes));
   };
   share("max_qp", limits.max_qp);
   share("max_cq", limits.max_cq);
@@ -149,8 +150,8 @@ EndpointCap cap_endpoints(const Options& options, const Limits& limits, int node
     // A quarter stays free for large messages, and for freed endpoints that still drain.
     const std::uint64_t each = pinned_bytes(sizes, small_job);
     lower_to(limits.memlock / 4 * 3 / each,
-             text("the memlock limit of {} KiB (ulimit -l), at {} KiB for each endpoint",
-                  limits.memlock / kibibyte, each / kibibyte));
+             fmt::format("the memlock limit of {} KiB (ulimit -l), at {} KiB for each endpoint",
+                         limits.memlock / kibibyte, each / kibibyte));
   }
   return cap;
 }

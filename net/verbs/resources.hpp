@@ -6,6 +6,7 @@
 #include <limits>
 #include <string>
 
+#include "net/transport.hpp"
 #include "net/verbs/options.hpp"
 
 namespace mpix::net::verbs {
@@ -55,11 +56,6 @@ std::int64_t queue_pairs(const QueueSizes& sizes, std::int64_t peers);
 // The memory that such an endpoint pins, buffers and queues together. Queues are counted as an
 // mlx5 adapter lays them out. Large messages pin their own buffers while they travel.
 std::uint64_t pinned_bytes(const QueueSizes& sizes, std::int64_t peers);
-
-struct EndpointCap {
-  int endpoints = no_limit;
-  std::string reason;  // the limit that decides
-};
 
 // The most endpoints that one of the node's processes may open.
 EndpointCap cap_endpoints(const Options& options, const Limits& limits, int node_processes);

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <random>
 
-#include "net/text.hpp"
+#include "net/log.hpp"
 #include "net/verbs/endpoint_port.hpp"
 #include "threads/topology.hpp"
 
@@ -36,8 +36,8 @@ class AdapterTransport final : public Transport {
     if (!problem_.empty()) throw Failure(problem_);
     Adapter& adapter = adapter_for(request.home);
     if (options_.cq_size.value_or(0) > adapter.limits().max_cqe && !warned_of_cq_.exchange(true)) {
-      warn(text("MPIX_VERBS_CQ_SIZE is {}, but {} allows {} entries (max_cqe); using those",
-                *options_.cq_size, adapter.name(), adapter.limits().max_cqe));
+      warn(fmt::format("MPIX_VERBS_CQ_SIZE is {}, but {} allows {} entries (max_cqe); using those",
+                       *options_.cq_size, adapter.name(), adapter.limits().max_cqe));
     }
     return std::make_unique<EndpointPort>(adapter, options_, request,
                                           Keys{queue_key_, next_key_++});
@@ -45,12 +45,13 @@ class AdapterTransport final : public Transport {
 
   void check_reach(const net::Card& own, const net::Card& peer) override {
     // A peer whose port did not open has a better reason to tell.
-    if (peer.verbs.location.fabric == Fabric::none) return;
-    const std::string mismatch = fabric_mismatch(own.verbs.location, peer.verbs.location);
+    if (address_of(peer).location.fabric == Fabric::none) return;
+    const std::string mismatch =
+        fabric_mismatch(address_of(own).location, address_of(peer).location);
     if (mismatch.empty()) return;
-    throw Failure(text("the adapters of processes {} and {} share no fabric: {}",
-                       static_cast<int>(process_of(own.address)),
-                       static_cast<int>(process_of(peer.address)), mismatch));
+    throw Failure(fmt::format("the adapters of processes {} and {} share no fabric: {}",
+                              static_cast<int>(process_of(own.address)),
+                              static_cast<int>(process_of(peer.address)), mismatch));
   }
 
   int descriptor() const override { return events_; }
@@ -109,7 +110,7 @@ class AdapterTransport final : public Transport {
     if (adapters_.size() == 1) return *adapters_.front();
     // Finding devices in the topology takes a scan of the PCI bus, which few processes need.
     std::call_once(topology_read_, [&] {
-      topology_.emplace(threads::Topology::Devices::find);
+      topology_.emplace(threads::NodeTopology::Devices::find);
       if (!neighbourhood_.cores.empty()) topology_ = topology_->confined_to(neighbourhood_.cores);
     });
     return *adapters_[topology_->device_for(home, devices_, neighbourhood_.index,
@@ -127,7 +128,7 @@ class AdapterTransport final : public Transport {
   std::atomic<std::uint32_t> next_key_{0};
   std::atomic<bool> warned_of_cq_{false};
   std::once_flag topology_read_;
-  std::optional<threads::Topology> topology_;
+  std::optional<threads::NodeTopology> topology_;
 };
 
 }  // namespace

@@ -37,7 +37,7 @@ class Transport : public net::Transport {
   virtual std::vector<AdapterReport> adapters() const = 0;
 
   // No limit if not even one endpoint fits: open() then fails, and names the cause.
-  virtual EndpointCap endpoint_cap() const = 0;
+  EndpointCap endpoint_cap() const override = 0;
 };
 
 }  // namespace mpix::net::verbs

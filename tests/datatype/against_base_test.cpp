@@ -173,7 +173,7 @@ TEST_F(AgainstBase, EveryOpOnEveryTypeAgrees) {
       Bytes expected = right;
       const int code = MPI_Reduce_local(left.data(), expected.data(), count, handle, op);
       for (const Instructions instructions : {Instructions::portable, Instructions::best}) {
-        const Kernel kernel = find_kernel(op, type.arithmetic(), instructions);
+        const Kernel kernel = find_kernel(abi::op_of(op), type.arithmetic(), instructions);
         EXPECT_EQ(kernel != nullptr, code == MPI_SUCCESS);
         if (kernel == nullptr || code != MPI_SUCCESS) continue;
         Bytes over_left = left, over_right = right;

@@ -28,7 +28,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   try {
     const core::Settings settings = core::read_settings(environment.data());
     const net::verbs::Options& verbs = settings.verbs;
-    REQUIRE(settings.transports != net::PathSet{});
+    REQUIRE(settings.transports != net::TransportSet{});
     REQUIRE(settings.max_endpoints.value_or(1) >= 1 && settings.max_endpoints <= 65536);
     REQUIRE(verbs.cq_size.value_or(verbs.least_cq_size) >= verbs.least_cq_size);
     REQUIRE(verbs.qps_per_peer >= 1 && verbs.qps_per_peer <= verbs.most_qps_per_peer);

@@ -20,7 +20,7 @@ class Flooded : public testing::Test {
   bool offer(net::Address sender) {
     const bool open = flow.is_open(queue.bytes());
     if (!open && !flow.admits(sender, now)) return false;
-    Arrival& arrival = queue.add(key_of(sender), sender, 0, payload);
+    UnexpectedMessage& arrival = queue.add(key_of(sender), sender, 0, payload);
     if (!open) flow.note_admitted(arrival);
     return true;
   }
@@ -30,7 +30,7 @@ class Flooded : public testing::Test {
     return taken;
   }
   void take(net::Address sender) {
-    Arrival& arrival = *queue.find(key_of(sender));
+    UnexpectedMessage& arrival = *queue.find(key_of(sender));
     queue.remove(arrival);
     flow.note_taken(arrival, queue.bytes());
     queue.recycle(arrival);
@@ -44,7 +44,7 @@ class Flooded : public testing::Test {
   static Key key_of(net::Address sender) { return {Context{}, static_cast<int>(sender), 0}; }
 
   FlowControl flow;
-  UnexpectedMessages queue;
+  UnexpectedQueue queue;
   FlowControl::Time now = FlowControl::Time{} + 1h;
   std::vector<std::byte> payload = std::vector<std::byte>(8200);
 };
@@ -76,11 +76,11 @@ TEST_F(Flooded, AWaitingReceiverLetsInTheSenderThatItAwaits) {
   const auto awaits_fast = [](net::Address sender) { return sender == fast; };
   poll(fast);
   poll(other);
-  flow.relent(now, awaits_fast);
+  flow.grant_credit(now, awaits_fast);
   EXPECT_GT(poll(fast), 0U);
   EXPECT_EQ(poll(other), 0U);
   // The other may be what the awaited one is waiting for.
-  flow.relent(now += 5ms, awaits_fast);
+  flow.grant_credit(now += 5ms, awaits_fast);
   EXPECT_GT(poll(other), 0U);
 }
 
@@ -88,7 +88,7 @@ TEST_F(Flooded, TestsBetweenReceivesAreNoWait) {
   poll(fast);
   for (int i = 0; i < 100; ++i) {
     take(fast);
-    flow.relent(now, [](net::Address) { return true; });
+    flow.grant_credit(now, [](net::Address) { return true; });
     ASSERT_EQ(poll(fast), 0U);
   }
 }

@@ -1,5 +1,5 @@
 // The key table and the two matching queues against plain lists; handles; tasks.
-#include "core/endpoint/matching.hpp"
+#include "core/endpoint/posted.hpp"
 
 #include <gtest/gtest.h>
 
@@ -9,9 +9,10 @@
 #include <set>
 #include <thread>
 
+#include "core/communicator/communicator.hpp"
 #include "core/endpoint/task.hpp"
 #include "core/endpoint/unexpected.hpp"
-#include "core/handles.hpp"
+#include "core/handle_table.hpp"
 
 namespace mpix::core {
 namespace {
@@ -38,14 +39,14 @@ INSTANTIATE_TEST_SUITE_P(Tags, Random, testing::Values(1, 2, 7, 40, 300));
 
 TEST_P(Random, KeyTableKeepsAQueueForEachKey) {
   KeyTable table;
-  std::list<Filed> model;
+  std::list<KeyedItem> model;
   for (int step = 0; step < steps; ++step) {
     const Key key = message();
     const auto head = std::find_if(model.begin(), model.end(),
-                                   [&](const Filed& item) { return item.key == key; });
+                                   [&](const KeyedItem& item) { return item.key == key; });
     ASSERT_EQ(*table.find(key), head != model.end() ? &*head : nullptr) << step;
     if (adds(step)) {
-      table.push(model.emplace_back(Filed{key}));
+      table.push(model.emplace_back(KeyedItem{key}));
     } else if (head != model.end() && below(2) == 0) {
       ASSERT_EQ(&table.pop(table.find(key)), &*head) << step;
       model.erase(head);
@@ -61,19 +62,20 @@ TEST_P(Random, KeyTableKeepsAQueueForEachKey) {
 }
 
 TEST_P(Random, AMessageTakesTheOldestReceiveThatMatches) {
-  PostedReceives posted;
-  std::list<Posted> model;
+  PostedQueue posted;
+  std::list<PostedReceive> model;
   for (int step = 0; step < steps; ++step) {
     if (adds(step)) {
-      posted.add(model.emplace_back(Posted{{receive(step > steps / 3)}}));
+      posted.add(model.emplace_back(PostedReceive{{receive(step > steps / 3)}}));
     } else if (!model.empty() && below(4) == 0) {
       const auto cancelled = std::next(model.begin(), below(model.size()));
       ASSERT_TRUE(posted.remove(*cancelled)) << step;
       model.erase(cancelled);
     } else {
       const Key key = message();
-      const auto oldest = std::find_if(model.begin(), model.end(),
-                                       [&](const Posted& each) { return matches(each.key, key); });
+      const auto oldest = std::find_if(model.begin(), model.end(), [&](const PostedReceive& each) {
+        return matches(each.key, key);
+      });
       ASSERT_EQ(posted.take(key), oldest != model.end() ? &*oldest : nullptr) << step;
       if (oldest == model.end()) continue;
       ASSERT_FALSE(posted.remove(*oldest)) << step;
@@ -84,7 +86,7 @@ TEST_P(Random, AMessageTakesTheOldestReceiveThatMatches) {
 }
 
 TEST_P(Random, AReceiveTakesTheOldestMessageThatMatches) {
-  UnexpectedMessages unexpected;
+  UnexpectedQueue unexpected;
   std::list<std::pair<Key, std::string>> model;
   std::size_t deepest = 0;
   for (int step = 0; step < steps; ++step) {
@@ -98,7 +100,7 @@ TEST_P(Random, AReceiveTakesTheOldestMessageThatMatches) {
     const Key key = receive(true);
     const auto oldest = std::find_if(model.begin(), model.end(),
                                      [&](const auto& each) { return matches(key, each.first); });
-    Arrival* found = unexpected.find(key);
+    UnexpectedMessage* found = unexpected.find(key);
     ASSERT_EQ(found != nullptr, oldest != model.end()) << step;
     if (found == nullptr) continue;
     const auto payload = found->payload();
@@ -111,13 +113,13 @@ TEST_P(Random, AReceiveTakesTheOldestMessageThatMatches) {
   EXPECT_EQ(unexpected.deepest(), deepest);
 }
 
-using Table = HandleTable<int, MPI_COMM_NULL>;
+using Table = HandleTable<int, abi::Comm>;
 
 TEST(HandleTable, FindsNothingForStaleAndForeignHandles) {
   static constinit Table table;
   int object = 0;
   const int handle = table.add(&object);
-  EXPECT_TRUE(is_ours(handle, MPI_COMM_NULL));
+  EXPECT_TRUE(abi::Comm::is_ours(handle));
   EXPECT_EQ(table.find(handle), &object);
   for (const int foreign : {MPI_COMM_NULL, MPI_COMM_WORLD, tworld_handle, handle + 1, 0, -1})
     EXPECT_EQ(table.find(foreign), nullptr);

@@ -17,18 +17,18 @@ namespace {
 using Numbers = std::vector<int>;
 using Masks = std::vector<Numbers>;
 
-Topology synthetic(const char* description) {
+NodeTopology synthetic(const char* description) {
   setenv("HWLOC_SYNTHETIC", description, 1);
-  Topology topology;
+  NodeTopology topology;
   unsetenv("HWLOC_SYNTHETIC");
   return topology;
 }
 
 // Two sockets of four cores. Core i has the hardware threads i and i + 8.
-Topology two_sockets() { return synthetic("package:2 [numa] core:4 pu:2(indexes=2*8:1*2)"); }
+NodeTopology two_sockets() { return synthetic("package:2 [numa] core:4 pu:2(indexes=2*8:1*2)"); }
 
 Masks parts(const Masks& masks) {
-  const Topology node = two_sockets();
+  const NodeTopology node = two_sockets();
   Masks result(masks.size());
   for (int i = 0; i < std::ssize(masks); ++i) result[i] = divide_cores(node, masks, i);
   return result;
@@ -88,7 +88,7 @@ TEST(DivideCores, RandomMasksAreKeptToAndOverlapOnlyInSingleCores) {
 }
 
 TEST(Memory, IsOnTheHomesSocket) {
-  const Topology node = two_sockets();
+  const NodeTopology node = two_sockets();
   EXPECT_EQ(memory_node(node, 3), 0);
   EXPECT_EQ(memory_node(node, 4), 1);
   EXPECT_EQ(memory_node(node, 8), 0);
@@ -108,7 +108,7 @@ std::pair<int, unsigned long> policy_of(void* address = nullptr) {
 TEST(Memory, TheKernelPrefersTheHomeUnlessTheUserChose) {
   if (policy_of().first != MPOL_DEFAULT) GTEST_SKIP() << "needs NUMA policies, and none set";
   setenv("HWLOC_THISSYSTEM", "1", 1);
-  const Topology node = synthetic("package:2 [numa] core:1 pu:1").confined_to({0, 1});
+  const NodeTopology node = synthetic("package:2 [numa] core:1 pu:1").confined_to({0, 1});
   unsetenv("HWLOC_THISSYSTEM");
   constexpr std::size_t bytes = 1 << 16;
   void* pages = mmap(nullptr, bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

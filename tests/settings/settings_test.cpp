@@ -9,7 +9,7 @@ namespace mpix::core {
 namespace {
 
 using namespace std::chrono_literals;
-using net::Path;
+using net::TransportId;
 
 Settings read(std::vector<const char*> environment) {
   environment.push_back(nullptr);
@@ -27,7 +27,7 @@ std::string error_of(const std::string& entry) {
 
 TEST(Settings, DefaultsOfTheTableAreThoseOfTheStructs) {
   const Settings settings = read({"PATH=/bin", "MPIX_VERBS_MODE=", "MPIX_LOCK"});
-  for (const Path path : net::all_paths) EXPECT_TRUE(settings.transports.has(path));
+  for (const TransportId path : net::all_transports) EXPECT_TRUE(settings.transports.has(path));
   EXPECT_FALSE(settings.max_endpoints);
   EXPECT_FALSE(settings.ordinary_lock);
   EXPECT_TRUE(settings.verbs == net::verbs::Options{});
@@ -39,9 +39,9 @@ TEST(Settings, TakesValuesAsPeopleTypeThem) {
       read({"MPIX_TRANSPORTS= Verbs , THREAD", "MPIX_LOCK=Ordinary", "MPIX_MAX_ENDPOINTS= 1 K ",
             "MPIX_VERBS_MODE=UD", "MPIX_VERBS_CQ_SIZE=64k", "MPIX_VERBS_PKEY=0X8001",
             "MPIX_VERBS_DEVICES=mlx5_0:01 Mlx5_1,", "MPIX_VERBS_GID_INDEX=Auto"});
-  net::PathSet expected;
-  expected.add(Path::thread);
-  expected.add(Path::verbs);
+  net::TransportSet expected;
+  expected.add(TransportId::thread);
+  expected.add(TransportId::verbs);
   EXPECT_TRUE(settings.transports == expected);
   EXPECT_TRUE(settings.ordinary_lock);
   EXPECT_EQ(settings.max_endpoints, 1024);
@@ -62,8 +62,8 @@ TEST(Settings, TakesTimesWithFractionsAndUnits) {
 
 TEST(Settings, BadValueNamesTheSettingAndWhatItAccepts) {
   for (const Setting& setting : all_settings()) {
-    EXPECT_EQ(error_of(text("{}=:", setting.name)),
-              text("{} accepts {}, not ':'", setting.name, setting.accepts));
+    EXPECT_EQ(error_of(fmt::format("{}=:", setting.name)),
+              fmt::format("{} accepts {}, not ':'", setting.name, setting.accepts));
   }
 }
 

@@ -16,7 +16,7 @@ using Names = std::vector<std::string>;
 
 // Two sockets of four cores. Core i has the hardware threads i and i + 8, as Linux numbers them.
 // Each socket gets the adapters named for it.
-Topology two_sockets(const std::array<Names, 2>& adapters = {}) {
+NodeTopology two_sockets(const std::array<Names, 2>& adapters = {}) {
   hwloc_topology_t node = nullptr;
   hwloc_topology_init(&node);
   hwloc_topology_set_synthetic(node, "package:2 [numa] core:4 pu:2(indexes=2*8:1*2)");
@@ -38,24 +38,24 @@ Topology two_sockets(const std::array<Names, 2>& adapters = {}) {
   const std::string file = testing::TempDir() + "topology-" + std::to_string(getpid()) + ".xml";
   std::ofstream(file) << xml;
   setenv("HWLOC_XMLFILE", file.c_str(), 1);
-  Topology topology(Topology::Devices::find);
+  NodeTopology topology(NodeTopology::Devices::find);
   unsetenv("HWLOC_XMLFILE");
   std::remove(file.c_str());
   return topology;
 }
 
-Numbers devices_of(const Topology& topology, const Names& names, int homes) {
+Numbers devices_of(const NodeTopology& topology, const Names& names, int homes) {
   Numbers devices(homes);
   for (int home = 0; home < homes; ++home) devices[home] = topology.device_for(home, names);
   return devices;
 }
 
-TEST(Topology, HomesAreTheProcesssCoresWrappingRound) {
-  const Topology node = two_sockets();
+TEST(NodeTopology, HomesAreTheProcesssCoresWrappingRound) {
+  const NodeTopology node = two_sockets();
   EXPECT_EQ(node.hardware_threads(), 16);
   EXPECT_EQ(node.cores(), 8);
   EXPECT_EQ(node.home(9), (Numbers{1, 9}));
-  const Topology part = node.confined_to({13, 4, 12, 7});
+  const NodeTopology part = node.confined_to({13, 4, 12, 7});
   EXPECT_EQ(part.allowed(), (Numbers{4, 7, 12, 13}));
   EXPECT_EQ(part.cores(), 3);
   EXPECT_EQ(part.home(0), (Numbers{4, 12}));
@@ -64,15 +64,15 @@ TEST(Topology, HomesAreTheProcesssCoresWrappingRound) {
   EXPECT_EQ(node.confined_to({99}).cores(), 8);
 }
 
-TEST(Topology, EachHomeTakesTheAdapterOfItsSocket) {
-  const Topology node = two_sockets({Names{"b"}, Names{"a"}});
+TEST(NodeTopology, EachHomeTakesTheAdapterOfItsSocket) {
+  const NodeTopology node = two_sockets({Names{"b"}, Names{"a"}});
   EXPECT_EQ(devices_of(node, {"a", "b"}, 10), (Numbers{1, 1, 1, 1, 0, 0, 0, 0, 1, 1}));
   EXPECT_EQ(devices_of(node.confined_to({5, 6}), {"a", "b"}, 3), (Numbers{0, 0, 0}));
 }
 
-TEST(Topology, EquallyNearAdaptersTakeTurns) {
+TEST(NodeTopology, EquallyNearAdaptersTakeTurns) {
   const Names all{"a", "b", "c", "d"};
-  const Topology node = two_sockets({Names{"a", "b"}, Names{"c", "d"}});
+  const NodeTopology node = two_sockets({Names{"a", "b"}, Names{"c", "d"}});
   EXPECT_EQ(devices_of(node, all, 8), (Numbers{0, 1, 0, 1, 2, 3, 2, 3}));
   EXPECT_EQ(devices_of(node.confined_to({0}), all, 4), (Numbers{0, 1, 0, 1}));
   // Both on the other socket, or unknown to the topology.
@@ -80,9 +80,9 @@ TEST(Topology, EquallyNearAdaptersTakeTurns) {
   EXPECT_EQ(devices_of(node, {"x", "y", "z"}, 10), (Numbers{0, 1, 2, 0, 1, 2, 0, 1, 2, 0}));
 }
 
-TEST(Topology, ProcessesWithOneEndpointEachAreSpreadToo) {
+TEST(NodeTopology, ProcessesWithOneEndpointEachAreSpreadToo) {
   const Names all{"a", "b", "c", "d"};
-  const Topology node = two_sockets({Names{"a", "b"}, Names{"c", "d"}});
+  const NodeTopology node = two_sockets({Names{"a", "b"}, Names{"c", "d"}});
   Numbers bound(4);
   Numbers unbound(4);
   for (int process = 0; process < 8; ++process) {
@@ -94,12 +94,12 @@ TEST(Topology, ProcessesWithOneEndpointEachAreSpreadToo) {
   EXPECT_EQ(unbound, (Numbers{4, 4, 0, 0}));
 }
 
-TEST(Topology, MainThreadPinnedByOpenmpIsNotTakenForTheProcess) {
+TEST(NodeTopology, MainThreadPinnedByOpenmpIsNotTakenForTheProcess) {
   const int given = omp_get_num_procs();
   cpu_set_t before;
   sched_getaffinity(0, sizeof before, &before);
   if (CPU_COUNT(&before) == given) GTEST_SKIP() << "needs OMP_PROC_BIND=true and two processors";
-  EXPECT_EQ(std::ssize(Topology().allowed()), given);
+  EXPECT_EQ(std::ssize(NodeTopology().allowed()), given);
   cpu_set_t after;
   sched_getaffinity(0, sizeof after, &after);
   EXPECT_TRUE(CPU_EQUAL(&before, &after));

@@ -27,8 +27,8 @@ TEST(Tunnel, FetchesKeepToTheBasesTagsAndShareNone) {
       for (int i = 0; i <= tags; ++i) {
         sources[i].assign(50'000, static_cast<std::byte>(1 + round + i));
         targets[i].resize(50'000);
-        const Window window = rig[0].link(rig[1]).expose(sources[i]).value_or(Window{});
-        EXPECT_EQ(rig[1].link(rig[0]).fetch(window, targets[i], &targets[i]), i < tags);
+        const RemoteKey rkey = rig[0].link(rig[1]).expose(sources[i]).value_or(RemoteKey{});
+        EXPECT_EQ(rig[1].link(rig[0]).fetch(rkey, targets[i], &targets[i]), i < tags);
       }
       rig.until([&] { return rig[1].fetches.size() == tags; });
       rig[1].fetches.clear();
@@ -63,7 +63,7 @@ TEST(Tunnel, AnswersWhetherAnEndpointIsOpenAndIntroducesStrangers) {
     const Address asked = make_address(Process{0}, 1'000'000);
     Card asker;
     asker.address = make_address(Process{0}, 1'000'001);
-    asker.verbs.key = 7;
+    asker.port_addresses.back() = std::byte{7};
     const verbs::Shortage shortage(3);
     const auto ask = [&] {
       Presence::Question question;
@@ -76,7 +76,7 @@ TEST(Tunnel, AnswersWhetherAnEndpointIsOpenAndIntroducesStrangers) {
     EXPECT_EQ(ask(), Presence::Answer::open);
     const Contact card = presence.take_card(asked, asker.address);
     ASSERT_NE(card, nullptr);
-    EXPECT_EQ(card->verbs.key, 7U);
+    EXPECT_EQ(card->port_addresses.back(), std::byte{7});
     EXPECT_EQ(presence.take_card(asked, asker.address), nullptr);
     presence.leave(asked);
     EXPECT_EQ(ask(), Presence::Answer::closed);

@@ -315,12 +315,12 @@ TEST(Fake, ImpossiblePacketsAreDroppedAndCounted) {
     Header header;
     std::array<char, 5000> payload{};
   } packet;
-  packet.header.key = rig[1].card->verbs.key;
+  packet.header.key = address_of(*rig[1].card).key;
   packet.header.from = rig[0].card->address;
   packet.header.length = 9000;
   const std::array<std::size_t, 4> lengths{0, 47, 48 + 128, sizeof packet};
   for (const std::size_t length : lengths) {
-    fake::inject(rig[1].card->verbs.queue_pair, &packet, length);
+    fake::inject(address_of(*rig[1].card).queue_pair, &packet, length);
   }
   rig.send(rig[0], rig[1], 20);
   EXPECT_EQ(rig[1].report().dropped_packets, lengths.size());

@@ -85,10 +85,10 @@ TEST(Port, ReadsFromReadOnlyMemoryAndFromNewPagesAtAnOldAddress) {
     std::ranges::fill(source, fill);
     mprotect(place, bytes, PROT_READ);
     std::vector<std::byte> target(bytes);
-    const Window window = rig[0].link(rig[1]).expose(source).value();
-    ASSERT_TRUE(rig[1].link(rig[0]).fetch(window, target, nullptr));
+    const RemoteKey rkey = rig[0].link(rig[1]).expose(source).value();
+    ASSERT_TRUE(rig[1].link(rig[0]).fetch(rkey, target, nullptr));
     rig.until([&] { return rig[1].fetches.erase(nullptr) == 1; });
-    rig[0].link(rig[1]).withdraw(window);
+    rig[0].link(rig[1]).withdraw(rkey);
     EXPECT_TRUE(std::ranges::equal(source, target));
   }
   munmap(place, bytes);
@@ -99,9 +99,9 @@ TEST(Port, AWindowOpensOnlyItsBufferAndOnlyUntilWithdrawn) {
     Rig rig(Options{});
     const std::vector<std::byte> source(20'000, std::byte{7});
     std::vector<std::byte> target(withdrawn ? 10'000 : 10'001);
-    const Window window = rig[0].link(rig[1]).expose(std::span(source).first(10'000)).value();
-    if (withdrawn) rig[0].link(rig[1]).withdraw(window);
-    ASSERT_TRUE(rig[1].link(rig[0]).fetch(window, target, nullptr));
+    const RemoteKey rkey = rig[0].link(rig[1]).expose(std::span(source).first(10'000)).value();
+    if (withdrawn) rig[0].link(rig[1]).withdraw(rkey);
+    ASSERT_TRUE(rig[1].link(rig[0]).fetch(rkey, target, nullptr));
     rig.until([&] { return !rig[1].fetches.empty(); });
     EXPECT_FALSE(rig[1].fetches[nullptr]);
     EXPECT_EQ(target.back(), std::byte{});
@@ -125,7 +125,9 @@ TEST(Port, DropsAndCountsPacketsOfAnotherJob) {
   Rig rig(Options{}, 3);
   // An endpoint that once had the same QP number.
   net::Card stale = *rig[1].card;
-  ++stale.verbs.key;
+  PortAddress address = address_of(stale);
+  ++address.key;
+  set_address(stale, address);
   rig[2].card = std::make_shared<net::Card>(stale);
   ASSERT_TRUE(rig[0].try_send(rig[2]));
   rig.until([&] { return rig[1].report().dropped_packets > 0; });
@@ -210,8 +212,8 @@ TEST(Port, CanBeDestroyedInTheMiddleOfEverything) {
   std::vector<std::byte> target(source.size());
   for (int steps = 0; steps < 6; ++steps) {
     Rig rig(Options{}, 2, ordinary_memlock);
-    const Window window = rig[0].link(rig[1]).expose(source).value();
-    ASSERT_TRUE(rig[1].link(rig[0]).fetch(window, target, nullptr));
+    const RemoteKey rkey = rig[0].link(rig[1]).expose(source).value();
+    ASSERT_TRUE(rig[1].link(rig[0]).fetch(rkey, target, nullptr));
     int left = steps;
     rig.until([&] {
       rig[0].try_send(rig[1]);

@@ -108,7 +108,7 @@ struct Side final : Channel::Ends {
       }
     }
     while (channel.oldest_kept() != nullptr && chance(50)) {
-      Packet& packet = *channel.oldest_kept();
+      PacketBuffer& packet = *channel.oldest_kept();
       take(packet.envelope, {packet.payload(), packet.length});
       channel.release_oldest_kept();
     }

@@ -144,19 +144,19 @@ bool Rig::transfer(Node& from, Node& to, std::size_t bytes) {
   const std::span<const std::byte> wanted = pattern(bytes, bytes);
   const std::vector<std::byte> source(wanted.begin(), wanted.end());
   std::vector<std::byte> target(bytes);
-  std::optional<Window> window;
-  until([&] { return Shortage::attempt([&] { window = from.link(to).expose(source); }); });
-  if (!window) return false;
-  send(from, to, 1, sizeof(Window));
+  std::optional<RemoteKey> rkey;
+  until([&] { return Shortage::attempt([&] { rkey = from.link(to).expose(source); }); });
+  if (!rkey) return false;
+  send(from, to, 1, sizeof(RemoteKey));
   bool fetched = false;
   until([&] {
-    return Shortage::attempt([&] { fetched = to.link(from).fetch(*window, target, &target); });
+    return Shortage::attempt([&] { fetched = to.link(from).fetch(*rkey, target, &target); });
   });
   if (fetched) {
     until([&] { return to.fetches.contains(&target); });
     fetched = to.fetches.extract(&target).mapped();
   }
-  from.link(to).withdraw(*window);
+  from.link(to).withdraw(*rkey);
   EXPECT_TRUE(!fetched || std::memcmp(target.data(), source.data(), bytes) == 0);
   return fetched;
 }

@@ -10,6 +10,7 @@
 #include <map>
 #include <set>
 
+#include "net/verbs/port_address.hpp"
 #include "net/verbs/transport.hpp"
 #include "threads/doorbell.hpp"
 

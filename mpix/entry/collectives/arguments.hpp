@@ -7,12 +7,12 @@
 namespace mpix::entry {
 
 // An array of counts or displacements, of the int form or of the large-count form.
-class Numbers {
+class CountArray {
  public:
-  Numbers(const int* values) : narrow_(values) {}
+  CountArray(const int* values) : narrow_(values) {}
   // MPI_Count and MPI_Aint are one type in some bases, and two in others.
-  Numbers(const long* values) : wide_(values) {}
-  Numbers(const long long* values) : widest_(values) {}
+  CountArray(const long* values) : wide_(values) {}
+  CountArray(const long long* values) : widest_(values) {}
 
   const void* address() const {
     if (narrow_ != nullptr) return narrow_;
@@ -33,9 +33,9 @@ class Side {
  public:
   Side(const void* address, MPI_Count count, MPI_Datatype type)
       : address_(address), count_(count), type_(type) {}
-  Side(const void* address, Numbers counts, Numbers displacements, MPI_Datatype type)
+  Side(const void* address, CountArray counts, CountArray displacements, MPI_Datatype type)
       : address_(address), type_(type), arrays_({counts, displacements, nullptr, false}) {}
-  Side(const void* address, Numbers counts, Numbers displacements, const MPI_Datatype* types)
+  Side(const void* address, CountArray counts, CountArray displacements, const MPI_Datatype* types)
       : address_(address), arrays_({counts, displacements, types, true}) {}
 
   bool in_place() const { return address_ == MPI_IN_PLACE; }
@@ -48,8 +48,8 @@ class Side {
 
  private:
   struct Arrays {
-    Numbers counts;
-    Numbers displacements;  // in bytes if each part has its own type, and otherwise in extents
+    CountArray counts;
+    CountArray displacements;  // in bytes if each part has its own type, and otherwise in extents
     const MPI_Datatype* types;
     bool own_types;
   };

@@ -48,7 +48,7 @@ struct Forms<describe> {
     try {
       return describe(communicator, arguments...);
     } catch (const core::Error& error) {
-      if (core::checking) core::CollectiveCheck::object(communicator, error.error_class());
+      if (core::checking) core::report_bad_collective(communicator, error.error_class());
       throw;
     }
   }

@@ -83,14 +83,14 @@ Operation rooted_regular(Communicator& communicator, const void* from, MPI_Count
 }
 
 Operation gatherv(Communicator& communicator, const void* from, MPI_Count count,
-                  MPI_Datatype send_type, void* into, Numbers counts, Numbers displacements,
+                  MPI_Datatype send_type, void* into, CountArray counts, CountArray displacements,
                   MPI_Datatype receive_type, int root) {
   return rooted(Collective::gather, communicator, {from, count, send_type},
                 {into, counts, displacements, receive_type}, root);
 }
 
-Operation scatterv(Communicator& communicator, const void* from, Numbers counts,
-                   Numbers displacements, MPI_Datatype send_type, void* into, MPI_Count count,
+Operation scatterv(Communicator& communicator, const void* from, CountArray counts,
+                   CountArray displacements, MPI_Datatype send_type, void* into, MPI_Count count,
                    MPI_Datatype receive_type, int root) {
   return rooted(Collective::scatter, communicator, {from, counts, displacements, send_type},
                 {into, count, receive_type}, root);
@@ -106,17 +106,18 @@ Operation regular(Communicator& communicator, const void* from, MPI_Count send_c
 
 template <Collective kind>
 Operation allgatherv(Communicator& communicator, const void* from, MPI_Count count,
-                     MPI_Datatype send_type, void* into, Numbers counts, Numbers displacements,
-                     MPI_Datatype receive_type) {
+                     MPI_Datatype send_type, void* into, CountArray counts,
+                     CountArray displacements, MPI_Datatype receive_type) {
   return unrooted(kind, communicator, {from, count, send_type},
                   {into, counts, displacements, receive_type});
 }
 
 // `Types` is one datatype in the v form, and an array in the w form.
 template <Collective kind, class Types>
-Operation irregular(Communicator& communicator, const void* from, Numbers send_counts,
-                    Numbers send_displacements, Types send_types, void* into,
-                    Numbers receive_counts, Numbers receive_displacements, Types receive_types) {
+Operation irregular(Communicator& communicator, const void* from, CountArray send_counts,
+                    CountArray send_displacements, Types send_types, void* into,
+                    CountArray receive_counts, CountArray receive_displacements,
+                    Types receive_types) {
   return unrooted(kind, communicator, {from, send_counts, send_displacements, send_types},
                   {into, receive_counts, receive_displacements, receive_types});
 }

@@ -58,7 +58,7 @@ template <Collective kind>
 
 // `counts` is null for equal parts. On an intercommunicator both are the local group's.
 Operation reduce_scatter(Communicator& communicator, const void* from, void* into,
-                         const Numbers* counts, MPI_Count count, MPI_Datatype type, MPI_Op op) {
+                         const CountArray* counts, MPI_Count count, MPI_Datatype type, MPI_Op op) {
   const auto count_of = [&](int rank) { return counts != nullptr ? (*counts)[rank] : count; };
   MPI_Count total = 0;
   for (int rank = 0; rank < communicator.size(); ++rank) {
@@ -91,7 +91,7 @@ Operation scatter_equal_parts(Communicator& communicator, const void* from, void
 }
 
 Operation scatter_any_parts(Communicator& communicator, const void* from, void* into,
-                            Numbers counts, MPI_Datatype type, MPI_Op op) {
+                            CountArray counts, MPI_Datatype type, MPI_Op op) {
   if (counts.address() == nullptr) core::fail(MPI_ERR_ARG, "the array of counts is a null pointer");
   return reduce_scatter(communicator, from, into, &counts, 0, type, op);
 }
@@ -103,14 +103,13 @@ template <>
 struct AtOnce<unrooted<Collective::allreduce>> {
   [[gnu::always_inline]] static bool run(Communicator& communicator, const void* from, void* into,
                                          MPI_Count count, MPI_Datatype type, MPI_Op op) {
-    const core::Datatype& built_in = core::built_in_datatypes[type & 0xff];
-    if (built_in.handle() != type || !core::is_predefined_reduction(op) || count < 1 ||
-        count > INT_MAX || from == nullptr || into == nullptr || into == from ||
-        into == MPI_IN_PLACE) {
+    const core::Datatype* built_in = core::find_built_in_datatype(type);
+    if (built_in == nullptr || count < 1 || count > INT_MAX || from == nullptr || into == nullptr ||
+        into == from || into == MPI_IN_PLACE) {
       return false;
     }
-    const core::Kernel kernel = find_kernel(op, built_in.arithmetic());
-    const Buffer result{static_cast<std::byte*>(into), static_cast<std::size_t>(count), &built_in};
+    const core::Kernel kernel = find_kernel(abi::op_of(op), built_in->arithmetic());
+    const Buffer result{static_cast<std::byte*>(into), static_cast<std::size_t>(count), built_in};
     const auto* operand = static_cast<const std::byte*>(from == MPI_IN_PLACE ? into : from);
     return kernel != nullptr && allreduce_at_once(communicator, operand, result, kernel);
   }

@@ -1,7 +1,7 @@
 // The arguments that the calls on communicators and groups have in common.
 #pragma once
 
-#include "core/communicator/construction.hpp"
+#include "core/constructors/construction.hpp"
 #include "mpix/entry/on_communicator.hpp"
 
 namespace mpix::entry {
@@ -23,10 +23,10 @@ void require_intra(const Communicator& communicator);
 void require_inter(const Communicator& communicator);
 
 // Begins a constructor: the result is MPI_COMM_NULL unless the call succeeds, and what `check`
-// throws becomes this rank's objection.
+// throws becomes this rank's error.
 template <class Check>
-core::Objection begin_construction(MPI_Comm* result, Check check) {
-  return core::objection_of([&] {
+core::LocalError begin_construction(MPI_Comm* result, Check check) {
+  return core::local_error_of([&] {
     required(result, "the new communicator") = MPI_COMM_NULL;
     check();
   });

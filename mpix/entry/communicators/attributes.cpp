@@ -3,9 +3,10 @@
 
 #include <climits>
 
+#include "core/communicator/final_attributes.hpp"
 #include "core/models/launched_model.hpp"
-#include "core/process/final_attributes.hpp"
-#include "core/process/runtime.hpp"
+#include "core/progress/resources.hpp"
+#include "core/runtime.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
 #include "mpix/entry/keyvals.hpp"
 
@@ -22,15 +23,13 @@ namespace {
 
 using core::ValueKind;
 
-// Fortran's predefined keyvals are one above C's.
-bool is_predefined(int keyval) { return keyval >= MPI_TAG_UB && keyval <= MPI_APPNUM + 1; }
 bool is_extension(int keyval) {
   return keyval == MPIX_ENDPOINTS || keyval == MPIX_ENDPOINTS_ADVISED;
 }
 
 const int& extension_value(int keyval) {
-  const core::Transports& transports = core::runtime().transports();
-  return keyval == MPIX_ENDPOINTS ? transports.most_endpoints() : transports.advised_endpoints();
+  const core::Quota& quota = core::resources().quota;
+  return keyval == MPIX_ENDPOINTS ? quota.most() : quota.advised();
 }
 
 // Fortran gets the number, where C gets its address.
@@ -50,15 +49,14 @@ std::optional<void*> ask_base(int keyval, ValueKind kind) {
 
 std::optional<void*> look_up(const Communicator& communicator, int keyval, ValueKind kind) {
   static constexpr int highest_tag = INT_MAX;
-  if (keyval == MPI_TAG_UB || keyval == MPI_TAG_UB + 1) return as_attribute(highest_tag, kind);
+  const auto predefined = abi::predefined_keyval(keyval);
+  if (predefined == MPI_TAG_UB) return as_attribute(highest_tag, kind);
   if (is_extension(keyval)) return as_attribute(extension_value(keyval), kind);
   if (const core::LaunchedRank* rank = core::binding.launched) {
-    if (keyval == MPI_UNIVERSE_SIZE || keyval == MPI_UNIVERSE_SIZE + 1)
-      return as_attribute(rank->universe_size, kind);
-    if (keyval == MPI_LASTUSEDCODE || keyval == MPI_LASTUSEDCODE + 1)
-      return as_attribute(rank->errors.last_used(), kind);
+    if (predefined == MPI_UNIVERSE_SIZE) return as_attribute(rank->universe_size, kind);
+    if (predefined == MPI_LASTUSEDCODE) return as_attribute(rank->errors.last_used(), kind);
   }
-  return is_predefined(keyval) ? ask_base(keyval, kind) : communicator.attributes.get(keyval, kind);
+  return predefined ? ask_base(keyval, kind) : communicator.attributes.get(keyval, kind);
 }
 
 int get_as(Forward base, MPI_Comm handle, int keyval, void* value, int* flag, ValueKind kind) {
@@ -79,7 +77,7 @@ int get(Forward base, MPI_Comm handle, int keyval, void* value, int* flag) {
 }
 
 void check_changeable(int keyval) {
-  if (is_predefined(keyval) || is_extension(keyval)) {
+  if (abi::predefined_keyval(keyval) || is_extension(keyval)) {
     core::fail(MPI_ERR_KEYVAL, "a predefined attribute cannot be changed");
   }
 }

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/diagnosis/collective_check.hpp"
+#include "core/collectives/check.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
 #include "mpix/entry/infos.hpp"
 
@@ -14,9 +14,9 @@ constexpr const char* resource_key = "mpi_hw_resource_type";
 
 void duplicate_with_info(Communicator& parent, MPI_Info info, MPI_Comm* result) {
   std::uint8_t assertions = 0;
-  auto objection = begin_construction(result, [&] { assertions = assertions_with(info); });
+  auto local_error = begin_construction(result, [&] { assertions = assertions_with(info); });
   const auto check = core::CollectiveCheck::pass(parent);
-  core::Duplication made = core::duplicate(parent, objection, true);
+  core::Duplication made = core::duplicate(parent, local_error, true);
   made.duplicate.labels.assertions = assertions;
   run(parent, std::move(made.task));
   *result = made.duplicate.handle();
@@ -30,17 +30,17 @@ void duplicate(Communicator& parent, MPI_Comm* result) {
 void start_duplicate_with_info(Communicator& parent, MPI_Info info, MPI_Comm* result,
                                MPI_Request* request) {
   std::uint8_t assertions = 0;
-  auto objection = begin_construction(result, [&] {
+  auto local_error = begin_construction(result, [&] {
     required(request, "request") = MPI_REQUEST_NULL;
     assertions = assertions_with(info);
   });
-  core::Duplication made = core::duplicate(parent, objection, false);
+  core::Duplication made = core::duplicate(parent, local_error, false);
   made.duplicate.labels.assertions = assertions;
   const MPI_Comm handle = made.duplicate.handle();
   core::Request& started = launch(parent, std::move(made.task));
-  if (objection) {
+  if (local_error) {
     detach(started);
-    throw core::Error(*objection);
+    throw core::Error(*local_error);
   }
   *result = handle;
   *request = started.handle();
@@ -51,12 +51,12 @@ void start_duplicate(Communicator& parent, MPI_Comm* result, MPI_Request* reques
 }
 
 void split(Communicator& parent, int color, int key, MPI_Comm* result) {
-  const auto objection = begin_construction(result, [&] {
+  const auto local_error = begin_construction(result, [&] {
     if (color < 0 && color != MPI_UNDEFINED) {
       core::fail(MPI_ERR_ARG, "the color is {}, but must be MPI_UNDEFINED or at least 0", color);
     }
   });
-  *result = handle_of(core::split(parent, color, key, objection));
+  *result = handle_of(core::split(parent, color, key, local_error));
 }
 
 bool spans_nodes(const Communicator& communicator) {
@@ -94,11 +94,11 @@ int color_for(const Communicator& parent, int type, MPI_Info info) {
 void split_type(Communicator& parent, int type, int key, MPI_Info info, MPI_Comm* result) {
   int color = MPI_UNDEFINED;
   std::uint8_t assertions = 0;
-  const auto objection = begin_construction(result, [&] {
+  const auto local_error = begin_construction(result, [&] {
     color = color_for(parent, type, info);
     assertions = assertions_with(info);
   });
-  Communicator* made = core::split(parent, color, key, objection);
+  Communicator* made = core::split(parent, color, key, local_error);
   if (made != nullptr) made->labels.assertions = assertions;
   *result = handle_of(made);
 }
@@ -128,9 +128,9 @@ int split_type_on_base(Forward /*base*/, MPI_Comm parent, int type, int key, MPI
 }
 
 void merge(Communicator& parent, int high, MPI_Comm* result) {
-  const auto objection = begin_construction(result, [] {});
+  const auto local_error = begin_construction(result, [] {});
   require_inter(parent);
-  *result = core::merge(parent, high != 0, objection).handle();
+  *result = core::merge(parent, high != 0, local_error).handle();
 }
 
 }  // namespace

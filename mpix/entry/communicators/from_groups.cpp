@@ -1,5 +1,5 @@
 // The constructors that take groups and no parent. The base serves those with only its own ranks.
-#include "core/communicator/from_groups.hpp"
+#include "core/constructors/from_groups.hpp"
 
 #include "mpix/entry/communicators/group_arguments.hpp"
 #include "mpix/entry/infos.hpp"
@@ -41,14 +41,14 @@ void check_group_leader(int leader, const Group& group, const char* side) {
 }
 
 // What both calls take beside their groups.
-struct Wishes {
-  Wishes(const char* stringtag, MPI_Info info, MPI_Errhandler handle, MPI_Comm* result)
+struct CommonArguments {
+  CommonArguments(const char* stringtag, MPI_Info info, MPI_Errhandler handle, MPI_Comm* result)
       : tag(&required(stringtag, "stringtag")),
-        objection(begin_construction(result,
-                                     [&] {
-                                       assertions = assertions_with(info);
-                                       handler = core::ErrorHandler::from(handle);
-                                     })),
+        local_error(begin_construction(result,
+                                       [&] {
+                                         assertions = assertions_with(info);
+                                         handler = core::ErrorHandler::from(handle);
+                                       })),
         result(result) {}
 
   void hand_out(Communicator& made) const {
@@ -59,7 +59,7 @@ struct Wishes {
   std::string_view tag;
   std::uint8_t assertions = 0;
   core::ErrorHandler::Pointer handler = core::ErrorHandler::from(MPI_ERRORS_RETURN);
-  core::Objection objection;
+  core::LocalError local_error;
   MPI_Comm* result;
 };
 
@@ -67,33 +67,33 @@ int from_group(Forward base, MPI_Group handle, const char* tag, MPI_Info info,
                MPI_Errhandler handler, MPI_Comm* result) {
   if (handle == MPI_GROUP_EMPTY) return base();
   const BaseGroup processes(handle);
-  if (!processes.objection && stands_for_process(handle))
+  if (!processes.local_error && stands_for_process(handle))
     return MPIX_BASE(Comm_create_from_group)(processes.handle(), tag, InfoSnapshot(info).handle(),
                                              handler, result);
   return with_handler(handler, [&] {
     const Group& group = group_of_endpoints(handle);
-    const Wishes wishes(tag, info, handler, result);
+    const CommonArguments common(tag, info, handler, result);
     if (group.rank() != MPI_UNDEFINED) {
-      wishes.hand_out(create_from_group(group, wishes.tag, wishes.handler, wishes.objection));
-    } else if (wishes.objection) {
-      throw core::Error(*wishes.objection);
+      common.hand_out(create_from_group(group, common.tag, common.handler, common.local_error));
+    } else if (common.local_error) {
+      throw core::Error(*common.local_error);
     }
   });
 }
 
 void join_endpoints(const Group& group, int leader, MPI_Group remote, int remote_leader,
-                    const Wishes& wishes) {
+                    const CommonArguments& common) {
   check_group_leader(leader, group, "local");
   if (group.rank() == MPI_UNDEFINED) core::fail(MPI_ERR_GROUP, "the caller is not in local_group");
   const core::Member* other = nullptr;
-  const auto unreachable = core::objection_of([&] {
+  const auto unreachable = core::local_error_of([&] {
     if (group.rank() != leader) return;
     const Group& others = group_of_endpoints(remote);
     check_group_leader(remote_leader, others, "remote");
     other = &others.members()[remote_leader];
   });
-  wishes.hand_out(join_from_groups(group, leader, other, wishes.tag, wishes.handler,
-                                   wishes.objection ? wishes.objection : unreachable));
+  common.hand_out(join_from_groups(group, leader, other, common.tag, common.handler,
+                                   common.local_error ? common.local_error : unreachable));
 }
 
 int from_groups(Forward /*base*/, MPI_Group local_handle, int leader, MPI_Group remote_handle,
@@ -101,7 +101,7 @@ int from_groups(Forward /*base*/, MPI_Group local_handle, int leader, MPI_Group 
                 MPI_Comm* result) {
   const BaseGroup local(local_handle);
   const BaseGroup remote(remote_handle);
-  if (!local.objection && !remote.objection && stands_for_process(local_handle)) {
+  if (!local.local_error && !remote.local_error && stands_for_process(local_handle)) {
     return MPIX_BASE(Intercomm_create_from_groups)(local.handle(), leader, remote.handle(),
                                                    remote_leader, tag, InfoSnapshot(info).handle(),
                                                    handler, result);

@@ -1,17 +1,18 @@
 // Group handles, which may be ours or the base's, as arguments.
 #pragma once
 
-#include "core/process/runtime.hpp"
+#include "core/runtime.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
 
 namespace mpix::entry {
 
-inline bool is_our_group(MPI_Group handle) { return core::is_ours(handle, MPI_GROUP_NULL); }
+inline bool is_our_group(MPI_Group handle) { return abi::Group::is_ours(handle); }
 
 inline core::Group& our_group(MPI_Group handle) {
   core::Group* group = core::group_handles.find(handle);
   if (group == nullptr) {
-    core::fail(MPI_ERR_GROUP, "the group {:#x} has been freed, or never existed", handle);
+    core::fail(MPI_ERR_GROUP, "the group {:#x} has been freed, or never existed",
+               abi::number_of(handle));
   }
   return *group;
 }
@@ -32,7 +33,7 @@ class BaseGroup {
  public:
   explicit BaseGroup(MPI_Group given) : handle_(is_our_group(given) ? MPI_GROUP_EMPTY : given) {
     if (!is_our_group(given)) return;
-    objection = core::objection_of([&] {
+    local_error = core::local_error_of([&] {
       const auto made = our_group(given).to_base();
       if (!made) {
         core::fail(MPI_ERR_GROUP, "the group has a member that is not a rank of MPI_COMM_WORLD");
@@ -49,7 +50,7 @@ class BaseGroup {
 
   MPI_Group handle() const { return handle_; }
 
-  core::Objection objection;
+  core::LocalError local_error;
 
  private:
   MPI_Group handle_;

@@ -117,24 +117,24 @@ int choose(Forward base, MPI_Group from, int count, List* list, MPI_Group* resul
 
 void create(Communicator& parent, MPI_Group handle, MPI_Comm* result) {
   std::optional<Group> group;
-  const auto objection =
+  const auto local_error =
       begin_construction(result, [&] { group = group_from(handle, parent.identity()); });
-  *result = handle_of(core::create(parent, group, objection));
+  *result = handle_of(core::create(parent, group, local_error));
 }
 
 void create_group(Communicator& parent, MPI_Group handle, int tag, MPI_Comm* result) {
-  const auto objection = begin_construction(result, [] {});
+  const auto local_error = begin_construction(result, [] {});
   require_intra(parent);
   if (tag < 0) core::fail(MPI_ERR_TAG, "the tag is {}, but must not be negative", tag);
   const Group group = group_from(handle, parent.identity());
-  *result = handle_of(core::create_among(parent, group, tag, objection));
+  *result = handle_of(core::create_among(parent, group, tag, local_error));
 }
 
 // A rank with an unfit group takes part all the same, so that the others do not wait for it.
 int create_on_base(Forward /*base*/, MPI_Comm parent, MPI_Group handle, MPI_Comm* result) {
   const BaseGroup group(handle);
   const int code = MPIX_BASE(Comm_create)(parent, group.handle(), result);
-  if (code == MPI_SUCCESS && group.objection) raise_on_base(parent, *group.objection);
+  if (code == MPI_SUCCESS && group.local_error) raise_on_base(parent, *group.local_error);
   return code;
 }
 
@@ -148,16 +148,16 @@ int create_group_on_base(Forward /*base*/, MPI_Comm parent, MPI_Group handle, in
     MPIX_BASE(Group_free)(&whole);
   }
   const int code = MPIX_BASE(Comm_create_group)(parent, group.handle(), tag, result);
-  if (code == MPI_SUCCESS && group.objection) raise_on_base(parent, *group.objection);
+  if (code == MPI_SUCCESS && group.local_error) raise_on_base(parent, *group.local_error);
   return code;
 }
 
 template <bool exposes>
 int open_epoch(Forward base, MPI_Group handle, int assertion, MPI_Win window) {
   const BaseGroup group(handle);
-  if (group.objection) {
+  if (group.local_error) {
     MPIX_BASE(Win_call_errhandler)(window, MPI_ERR_GROUP);
-    return group.objection->code_for(base.call().name);
+    return group.local_error->code_for(base.call().name);
   }
   return (exposes ? MPIX_BASE(Win_post) : MPIX_BASE(Win_start))(group.handle(), assertion, window);
 }

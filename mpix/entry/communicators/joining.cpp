@@ -1,6 +1,6 @@
 // MPI_Intercomm_create. The leaders may meet on a communicator of ours or of the base's, whichever
 // kind their groups are; both sides learn there whether the kinds agree.
-#include "core/process/runtime.hpp"
+#include "core/runtime.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
 
 namespace mpix::entry {
@@ -42,7 +42,7 @@ class EndpointBridge final : public core::Bridge {
   }
 
   void swap(std::span<const std::byte> out, std::span<std::byte> in) override {
-    run(peer_, swap_bytes(peer_, {leader_, tag_, core::Channel::tagged_construction}, out, in));
+    run(peer_, swap_bytes(peer_, {leader_, tag_, core::ContextKind::tagged_construction}, out, in));
   }
 
  private:
@@ -95,14 +95,14 @@ class BaseBridge final : public core::Bridge {
 
 void join(Communicator& local, int leader, MPI_Comm peer, int remote_leader, int tag,
           MPI_Comm* result) {
-  auto objection = begin_construction(result, [] {});
+  auto local_error = begin_construction(result, [] {});
   require_intra(local);
   if (leader < 0 || leader >= local.size()) {
     core::fail(MPI_ERR_RANK, "the local leader is {}, but there are {} ranks", leader,
                local.size());
   }
   std::unique_ptr<core::Bridge> bridge;
-  const auto unreachable = core::objection_of([&] {
+  const auto unreachable = core::local_error_of([&] {
     if (local.rank() != leader) return;
     if (Communicator* ours = core::resolve(peer, Use::communicate)) {
       bridge = std::make_unique<EndpointBridge>(*ours, remote_leader, tag, true);
@@ -110,26 +110,27 @@ void join(Communicator& local, int leader, MPI_Comm peer, int remote_leader, int
       bridge = std::make_unique<BaseBridge>(peer, remote_leader, tag);
     }
   });
-  *result = core::join(local, leader, bridge.get(), objection ? objection : unreachable).handle();
+  *result =
+      core::join(local, leader, bridge.get(), local_error ? local_error : unreachable).handle();
 }
 
 // Only the leader knows the peer communicator. If that is ours, it tells the other side and its
 // own.
-core::Objection check_peer(MPI_Comm local, bool leads, int leader, MPI_Comm peer, int remote_leader,
-                           int tag) {
-  auto objection = core::objection_of([&] {
+core::LocalError check_peer(MPI_Comm local, bool leads, int leader, MPI_Comm peer,
+                            int remote_leader, int tag) {
+  auto local_error = core::local_error_of([&] {
     Communicator* ours = leads ? core::resolve(peer, Use::communicate) : nullptr;
     if (leads && ours == nullptr) require_base_communicator(peer, "peer_comm");
     if (ours != nullptr) const EndpointBridge refusal(*ours, remote_leader, tag, false);
   });
-  int error_class = objection ? objection->error_class() : MPI_SUCCESS;
+  int error_class = local_error ? local_error->error_class() : MPI_SUCCESS;
   MPI_Request request = MPI_REQUEST_NULL;
   core::check_code(MPIX_BASE(Ibcast)(&error_class, 1, MPI_INT, leader, local, &request));
   core::wait_for_base(request);
   if (!leads && error_class != MPI_SUCCESS) {
-    objection.emplace(error_class, "the leader's peer_comm cannot join a group of processes");
+    local_error.emplace(error_class, "the leader's peer_comm cannot join a group of processes");
   }
-  return objection;
+  return local_error;
 }
 
 int join_on_base(Forward base, MPI_Comm local, int leader, MPI_Comm peer, int remote_leader,
@@ -145,8 +146,8 @@ int join_on_base(Forward base, MPI_Comm local, int leader, MPI_Comm peer, int re
   if (inter != 0 || leader < 0 || leader >= size) return base();
 
   *result = MPI_COMM_NULL;
-  const auto objection = check_peer(local, rank == leader, leader, peer, remote_leader, tag);
-  if (objection) raise_on_base(local, *objection);
+  const auto local_error = check_peer(local, rank == leader, leader, peer, remote_leader, tag);
+  if (local_error) raise_on_base(local, *local_error);
   const int code = base();
   if (code != MPI_SUCCESS || !greet(*result, false)) return code;
   MPIX_BASE(Comm_free)(result);

@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "core/datatype/base_handles.hpp"
+#include "core/handle_table.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
 #include "mpix/entry/infos.hpp"
 
@@ -81,16 +81,6 @@ void set_name(Communicator& communicator, const char* name) {
   communicator.labels.name = std::move(kept);
 }
 
-const char* default_name(MPI_Comm handle) {
-  switch (handle) {
-    case MPI_COMM_WORLD: return "MPI_COMM_WORLD";
-    case MPI_COMM_SELF: return "MPI_COMM_SELF";
-    case MPIX_COMM_TWORLD: return "MPIX_COMM_TWORLD";
-    case MPIX_COMM_PROCESS: return "MPIX_COMM_PROCESS";
-    default: return "";
-  }
-}
-
 core::Labels labels_of(Communicator& communicator) {
   const Endpoint::Guard guard(communicator.endpoint().lock());
   return communicator.labels;
@@ -98,7 +88,8 @@ core::Labels labels_of(Communicator& communicator) {
 
 void get_name(Communicator& communicator, char* name, int* length) {
   const std::string kept =
-      labels_of(communicator).name.value_or(default_name(communicator.handle()));
+      labels_of(communicator)
+          .name.value_or(std::string(core::predefined_name(communicator.handle())));
   required(length, "resultlen") = static_cast<int>(kept.size());
   std::memcpy(&required(name, "comm_name"), kept.c_str(), kept.size() + 1);
 }
@@ -111,17 +102,17 @@ void set_info(Communicator& communicator, MPI_Info info) {
 
 // Those that carry the endpoint's traffic with the communicator's ranks.
 std::string transports_of(const Communicator& communicator) {
-  net::PathSet used;
+  net::TransportSet used;
   for (const core::Roster* side : {communicator.membership().local.get(), &communicator.peers()}) {
     for (const core::Member& member : *side) {
-      if (const auto path = core::route(communicator.endpoint().card(), *member.contact)) {
-        used.add(*path);
+      if (const auto transport = route(communicator.endpoint().card(), *member.contact)) {
+        used.add(*transport);
       }
     }
   }
   std::string names;
-  for (const net::Path path : net::all_paths) {
-    if (used.has(path)) names.append(names.empty() ? "" : ",").append(name_of(path));
+  for (const net::TransportId transport : net::all_transports) {
+    if (used.has(transport)) names.append(names.empty() ? "" : ",").append(name_of(transport));
   }
   return names;
 }
@@ -129,7 +120,7 @@ std::string transports_of(const Communicator& communicator) {
 net::PortReport report_of(Endpoint& endpoint) {
   net::PortReport report;
   const Endpoint::Guard guard(endpoint.lock());
-  for (const core::RemotePort& remote : endpoint.queues().remote) remote.port->report(report);
+  for (const net::RemotePort& remote : endpoint.ports().remote) remote.port->report(report);
   return report;
 }
 
@@ -169,9 +160,9 @@ int free(Forward base, MPI_Comm* handle) {
 
 void require_base_communicator(MPI_Comm handle, const char* name) {
   if (handle == MPI_COMM_NULL) core::fail(MPI_ERR_COMM, "{} is MPI_COMM_NULL", name);
-  if (!core::has_kind_of(handle, MPI_COMM_NULL))
+  if (!abi::Comm::is_of_base(handle))
     core::fail(MPI_ERR_COMM, "{} is {:#x}, which is no communicator's handle", name,
-               static_cast<unsigned>(handle));
+               abi::number_of(handle));
 }
 
 void require_intra(const Communicator& communicator) {

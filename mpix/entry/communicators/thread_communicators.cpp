@@ -12,14 +12,14 @@ void initialize(MPI_Comm handle, int threads, MPI_Comm* result) {
   const ParentCommunicator parent(handle);
   parent.guard([&] {
     if (parent.remote_size > 0) core::fail(MPI_ERR_COMM, "the parent is an intercommunicator");
-    core::Wish wish{threads, false, {}};
+    core::CreationArguments arguments{threads, false, {}};
     if (threads < 1) {
-      wish.objection.emplace(MPI_ERR_ARG,
-                             text("num_threads is {}, but must be at least 1", threads));
+      arguments.local_error.emplace(
+          MPI_ERR_ARG, fmt::format("num_threads is {}, but must be at least 1", threads));
     } else if (result == nullptr) {
-      wish.objection.emplace(MPI_ERR_ARG, "threadcomm is a null pointer");
+      arguments.local_error.emplace(MPI_ERR_ARG, "threadcomm is a null pointer");
     }
-    *result = core::create_thread_communicator(parent, wish, parent.error_handler());
+    *result = core::create_thread_communicator(parent, arguments, parent.error_handler());
   });
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/communicator/topology.hpp"
+#include "core/constructors/distributed_graph.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
 #include "mpix/entry/infos.hpp"
 
@@ -50,9 +51,9 @@ int rank_among_first(const Communicator& communicator, int count) {
   return communicator.rank() < count ? communicator.rank() : MPI_UNDEFINED;
 }
 
-Communicator* first_ranks(Communicator& parent, int count, const core::Objection& objection) {
+Communicator* first_ranks(Communicator& parent, int count, const core::LocalError& local_error) {
   require_intra(parent);
-  return core::split(parent, parent.rank() < count ? 0 : MPI_UNDEFINED, 0, objection);
+  return core::split(parent, parent.rank() < count ? 0 : MPI_UNDEFINED, 0, local_error);
 }
 
 Grid checked_grid(const Communicator& communicator, int dimensions, const int* extents,
@@ -69,9 +70,9 @@ MPI_Comm with_grid(Communicator* made, const Grid& grid) {
 void create_grid(Communicator& parent, int dimensions, const int* extents, const int* periods,
                  int /*reorder*/, MPI_Comm* result) {
   Grid grid;
-  const auto objection = begin_construction(
+  const auto local_error = begin_construction(
       result, [&] { grid = checked_grid(parent, dimensions, extents, periods, MPI_ERR_ARG); });
-  *result = with_grid(first_ranks(parent, grid.points(), objection), grid);
+  *result = with_grid(first_ranks(parent, grid.points(), local_error), grid);
 }
 
 void map_grid(Communicator& communicator, int dimensions, const int* extents, const int* periods,
@@ -83,13 +84,13 @@ void map_grid(Communicator& communicator, int dimensions, const int* extents, co
 void slice_grid(Communicator& parent, const int* remains, MPI_Comm* result) {
   Grid slice;
   int color = MPI_UNDEFINED;
-  const auto objection = begin_construction(result, [&] {
+  const auto local_error = begin_construction(result, [&] {
     const Grid& grid = grid_of(parent);
     const auto checked = checked_array(remains, grid.dimensions(), "remain_dims");
     slice = grid.slice(checked);
     color = grid.slice_of(parent.rank(), checked);
   });
-  *result = with_grid(core::split(parent, color, 0, objection), slice);
+  *result = with_grid(core::split(parent, color, 0, local_error), slice);
 }
 
 void grid_dimensions(Communicator& communicator, int* dimensions) {
@@ -148,9 +149,9 @@ std::span<const int> checked_edges(const Communicator& communicator, int nodes, 
 void create_graph(Communicator& parent, int nodes, const int* index, const int* edges,
                   int /*reorder*/, MPI_Comm* result) {
   std::span<const int> checked;
-  const auto objection =
+  const auto local_error =
       begin_construction(result, [&] { checked = checked_edges(parent, nodes, index, edges); });
-  Communicator* made = first_ranks(parent, nodes, objection);
+  Communicator* made = first_ranks(parent, nodes, local_error);
   if (made == nullptr) return;
   made->topology = Topology::on_graph(*made, checked_array(index, nodes, "index"), checked);
   *result = made->handle();
@@ -205,7 +206,7 @@ void create_adjacent(Communicator& parent, int in_degree, const int* sources,
                      MPI_Comm* result) {
   auto topology = std::make_shared<Topology>();
   std::uint8_t assertions = 0;
-  const auto objection = begin_construction(result, [&] {
+  const auto local_error = begin_construction(result, [&] {
     const bool in_weighted = source_weights != MPI_UNWEIGHTED;
     const bool out_weighted = destination_weights != MPI_UNWEIGHTED;
     if (in_weighted != out_weighted && (in_weighted ? out_degree : in_degree) > 0) {
@@ -220,7 +221,7 @@ void create_adjacent(Communicator& parent, int in_degree, const int* sources,
     assertions = assertions_with(info);
   });
   require_intra(parent);
-  Communicator& made = core::congruent(parent, objection);
+  Communicator& made = core::congruent(parent, local_error);
   made.topology = std::move(topology);
   made.labels.assertions = assertions;
   *result = made.handle();
@@ -249,12 +250,12 @@ void create_distributed(Communicator& parent, int count, const int* sources, con
                         MPI_Comm* result) {
   std::vector<core::Edge> edges;
   std::uint8_t assertions = 0;
-  const auto objection = begin_construction(result, [&] {
+  const auto local_error = begin_construction(result, [&] {
     edges = checked_edge_list(parent, count, sources, degrees, destinations, weights);
     assertions = assertions_with(info);
   });
   require_intra(parent);
-  Communicator& made = core::congruent(parent, objection);
+  Communicator& made = core::congruent(parent, local_error);
   made.topology = distribute_graph(parent, edges, weights != MPI_UNWEIGHTED);
   made.labels.assertions = assertions;
   *result = made.handle();

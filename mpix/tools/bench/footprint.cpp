@@ -104,14 +104,14 @@ std::vector<Sample> flood(const Rank& rank, std::size_t count) {
   return {figure("", held / count, "B")};
 }
 
-struct Window {
+struct Batch {
   std::array<double, 64> values{};
   std::array<MPI_Request, 64> requests{};
 };
 
 // Callgrind finds the counted calls by the names of this function's instances.
 template <bool sending, bool counted>
-[[gnu::noinline]] void solo_window(MPI_Comm comm, int peer, Window& window) {
+[[gnu::noinline]] void solo_window(MPI_Comm comm, int peer, Batch& window) {
   asm volatile("" : : "i"(counted));  // The compiler would merge instances that are alike.
   for (std::size_t i = 0; i < window.values.size(); ++i) {
     if constexpr (sending) {
@@ -127,8 +127,8 @@ template <bool sending, bool counted>
 template <bool counted>
 void solo_round(const Extra& endpoints, int sender) {
   const int receiver = (sender + 1) % static_cast<int>(endpoints.size());
-  Window out;
-  Window in;
+  Batch out;
+  Batch in;
   out.values.fill(sender + 1);
   solo_window<true, counted>(endpoints[sender], receiver, out);
   solo_window<false, counted>(endpoints[receiver], sender, in);
@@ -142,7 +142,7 @@ std::vector<Sample> solo(const Rank& rank, std::size_t count) {
   const int rounds = std::max(2048, size);
   for (int round = 0; round < 8 * size; ++round) solo_round<false>(endpoints, round % size);
   for (int round = 0; round < rounds; ++round) solo_round<true>(endpoints, round % size);
-  return {figure(" messages", rounds * Window().values.size(), "")};
+  return {figure(" messages", rounds * Batch().values.size(), "")};
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <climits>
 
 #include "mpix/tools/info/reports.hpp"
-#include "net/text.hpp"
+#include "net/log.hpp"
 
 namespace mpix::info {
 namespace {
@@ -36,7 +36,7 @@ CLI::Option* add_number(CLI::App& command, const std::string& name, Target& targ
     const std::uint64_t number = read_size(value).value_or(0);
     if (number < 1 || number > static_cast<std::uint64_t>(most)) {
       throw std::invalid_argument(
-          text("{} accepts a whole number from 1 to {}, not '{}'", name, most, value));
+          fmt::format("{} accepts a whole number from 1 to {}, not '{}'", name, most, value));
     }
     target = static_cast<int>(number);
   };
@@ -63,8 +63,8 @@ struct PlanRequest {
       memlock = CLI::detail::to_lower(value) == "unlimited" ? net::verbs::unlimited_memlock
                                                             : read_size(value);
       if (memlock) return;
-      throw std::invalid_argument(
-          text("--memlock accepts bytes, a size such as 64k or 8m, or unlimited, not '{}'", value));
+      throw std::invalid_argument(fmt::format(
+          "--memlock accepts bytes, a size such as 64k or 8m, or unlimited, not '{}'", value));
     };
     command
         .add_option_function<std::string>("--memlock", read_memlock,

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "core/process/allowance.hpp"
-#include "core/process/transports.hpp"
+#include "core/progress/quota.hpp"
+#include "net/transports.hpp"
 #include "net/verbs/adapter.hpp"
 
 namespace mpix::info {
@@ -50,11 +50,13 @@ Adapters find_adapters(const core::Settings& settings) {
 
 Node::Node(const core::Settings& settings, int processes)
     : base(base_version()), adapters(find_adapters(settings)), processes(processes) {
-  core::Place place;
+  net::JobPlace place;
   place.node_processes = processes;
-  core::VerbsSetup verbs;
-  if (settings.transports.has(net::Path::verbs)) verbs = set_up_verbs(settings, place, topology);
-  limit = core::endpoint_limit(settings, topology.hardware_threads(), processes, verbs.cap);
+  net::Transports transports;
+  transports.start_devices(settings, place, topology.allowed());
+  limit = core::endpoint_limit(settings, topology.hardware_threads(), processes,
+                               transports.endpoint_cap());
+  transports.stop();
   advised = core::advise_endpoints(topology, processes, limit.endpoints);
 }
 

@@ -19,11 +19,11 @@ Adapters find_adapters(const core::Settings& settings);
 struct Node {
   Node(const core::Settings& settings, int processes);
 
-  threads::Topology topology{threads::Topology::Devices::find};
+  threads::NodeTopology topology{threads::NodeTopology::Devices::find};
   std::string base;
   Adapters adapters;
   int processes;
-  net::verbs::EndpointCap limit;
+  net::EndpointCap limit;
   int advised = 0;
 };
 

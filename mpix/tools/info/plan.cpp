@@ -1,18 +1,19 @@
 // Multiplies out what the transport's own policy gives one endpoint, and holds it against limits.
 #include "mpix/tools/info/plan.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 #include <climits>
 
-#include "core/endpoint/queues.hpp"
-#include "core/process/allowance.hpp"
-#include "net/text.hpp"
+#include "core/progress/quota.hpp"
 
 namespace mpix::info {
 namespace {
 
 using namespace net::verbs;
+using net::EndpointCap;
 
 std::uint64_t saturated_product(std::uint64_t one, std::uint64_t other) {
   std::uint64_t product = 0;
@@ -28,7 +29,8 @@ class Planner {
     plan_.limits = limits;
     const std::uint64_t ranks = saturated_product(node_endpoints(), job.nodes);
     if (ranks > INT_MAX) {
-      throw std::invalid_argument(text("the job has more ranks than MPI's limit of {}", INT_MAX));
+      throw std::invalid_argument(
+          fmt::format("the job has more ranks than MPI's limit of {}", INT_MAX));
     }
     plan_.ranks = static_cast<std::int64_t>(ranks);
   }
@@ -36,7 +38,7 @@ class Planner {
   Plan run() {
     plan_.endpoint.endpoints = 1;
     count_peers();
-    if (!settings_.transports.has(net::Path::verbs)) {
+    if (!settings_.transports.has(net::TransportId::verbs)) {
       plan_.notes.emplace_back("MPIX_TRANSPORTS leaves out verbs, so no queue is opened.");
       multiply();
       check_endpoint_limit({});
@@ -46,9 +48,9 @@ class Planner {
       sizes_ = size_queues(settings_.verbs, limits_);
     } catch (const net::Failure& failure) {
       plan_.problems.push_back(
-          text("With a max_cqe of {}, {}. Use another adapter, or leave verbs out of "
-               "MPIX_TRANSPORTS.",
-               limits_.max_cqe, failure.what()));
+          fmt::format("With a max_cqe of {}, {}. Use another adapter, or leave verbs out of "
+                      "MPIX_TRANSPORTS.",
+                      limits_.max_cqe, failure.what()));
       // The figures are then those of the smallest CQ that works.
       limits_.max_cqe = Options::least_cq_size;
       sizes_ = size_queues(settings_.verbs, limits_);
@@ -73,13 +75,14 @@ class Planner {
   void count_peers() {
     const auto card = [&](int process, int node) {
       return net::Card{
-          make_address(net::Process{process}, 1), net::Process{node}, settings_.transports, {}, {}};
+          make_address(net::Process{process}, 1), net::Process{node}, settings_.transports, {}};
     };
     const auto add = [&](std::int64_t peers, const net::Card& peer, const char* whom) {
-      const auto path = core::route(card(0, 0), peer);
-      if (path == net::Path::verbs) plan_.verbs_peers += peers;
+      const auto path = net::route(card(0, 0), peer);
+      if (path == net::TransportId::verbs) plan_.verbs_peers += peers;
       if (path || peers == 0) return;
-      plan_.problems.push_back(text("Nothing in MPIX_TRANSPORTS reaches {}. Add verbs.", whom));
+      plan_.problems.push_back(
+          fmt::format("Nothing in MPIX_TRANSPORTS reaches {}. Add verbs.", whom));
     };
     add(job_.endpoints_per_process, card(0, 0), "the process's own endpoints");
     add(node_endpoints() - job_.endpoints_per_process, card(1, 0), "the node's other processes");
@@ -106,9 +109,9 @@ class Planner {
     if (each == 0)
       return "Even UD takes one for each endpoint: use fewer endpoints or more adapters.";
     const std::uint64_t peers = (each - 1) / sizes_.qps_per_peer;
-    std::string cure = text("Set MPIX_VERBS_MODE=ud ({} QPs)", plan_.adapter.endpoints);
+    std::string cure = fmt::format("Set MPIX_VERBS_MODE=ud ({} QPs)", plan_.adapter.endpoints);
     if (peers > 0)
-      cure += text(", or MPIX_VERBS_MODE=auto with MPIX_VERBS_RC_LIMIT={} or less", peers);
+      cure += fmt::format(", or MPIX_VERBS_MODE=auto with MPIX_VERBS_RC_LIMIT={} or less", peers);
     if (sizes_.qps_per_peer > 1) cure += ", or lower MPIX_VERBS_QPS_PER_PEER";
     return cure + "; or use more adapters.";
   }
@@ -120,7 +123,7 @@ class Planner {
     const auto complain = [&](std::uint64_t needed, const char* what, const char* name, int limit,
                               const std::string& cure) {
       plan_.problems.push_back(
-          text("An adapter needs {} {}, but {} is {}. {}", needed, what, name, limit, cure));
+          fmt::format("An adapter needs {} {}, but {} is {}. {}", needed, what, name, limit, cure));
     };
     const Resources& needs = plan_.adapter;
     if (exceeds(needs.qps, limits_.max_qp)) {
@@ -143,8 +146,8 @@ class Planner {
                   .endpoints >= job_.endpoints_per_process &&
           pinned_bytes(size_queues(settings_.verbs, raised), plan_.verbs_peers) <=
               raised.memlock / job_.endpoints_per_process) {
-        return text("Raise memlock to {} (ulimit -l {})", size_text(raised.memlock),
-                    raised.memlock / 1024);
+        return fmt::format("Raise memlock to {} (ulimit -l {})", size_text(raised.memlock),
+                           raised.memlock / 1024);
       }
     }
     return "Lift the memlock limit (ulimit -l unlimited)";
@@ -152,10 +155,10 @@ class Planner {
 
   void check_memlock() {
     if (plan_.process.pinned_bytes > limits_.memlock) {
-      plan_.problems.push_back(
-          text("A process pins {}, but memlock is {}. {}, or use fewer endpoints in each process.",
-               size_text(plan_.process.pinned_bytes), size_text(limits_.memlock),
-               cure_for_memlock(settings_.verbs.mode == Mode::rc ? plan_.verbs_peers : 0)));
+      plan_.problems.push_back(fmt::format(
+          "A process pins {}, but memlock is {}. {}, or use fewer endpoints in each process.",
+          size_text(plan_.process.pinned_bytes), size_text(limits_.memlock),
+          cure_for_memlock(settings_.verbs.mode == Mode::rc ? plan_.verbs_peers : 0)));
       return;
     }
     Limits unlimited = limits_;
@@ -165,7 +168,8 @@ class Planner {
     if (plan_.rc_peers >= wanted) return;
     const bool promised = settings_.verbs.mode == Mode::rc;
     (promised ? plan_.problems : plan_.notes)
-        .push_back(text("A memlock of {} leaves room for RC to {} peers, not {}; the others stay "
+        .push_back(
+            fmt::format("A memlock of {} leaves room for RC to {} peers, not {}; the others stay "
                         "on UD. {}{}.",
                         size_text(limits_.memlock), plan_.rc_peers, wanted,
                         cure_for_memlock(wanted), promised ? ", or set MPIX_VERBS_MODE=auto" : ""));
@@ -177,8 +181,8 @@ class Planner {
     const int wanted = size_queues(settings_.verbs, unlimited).cq_entries;
     if (wanted <= sizes_.cq_entries || !plan_.problems.empty()) return;
     plan_.notes.push_back(
-        text("Each CQ shrinks from {} entries to the max_cqe of {}, and its queues to fit.", wanted,
-             sizes_.cq_entries));
+        fmt::format("Each CQ shrinks from {} entries to the max_cqe of {}, and its queues to fit.",
+                    wanted, sizes_.cq_entries));
   }
 
   // The planned node is taken to have a hardware thread for each endpoint.
@@ -188,8 +192,8 @@ class Planner {
         core::endpoint_limit(settings_, threads, job_.processes_per_node, verbs);
     if (job_.endpoints_per_process <= limit.endpoints) return;
     plan_.problems.push_back(
-        text("MPIX_ENDPOINTS would be {}: {}. Raise that, or set MPIX_MAX_ENDPOINTS={}.",
-             limit.endpoints, limit.reason, job_.endpoints_per_process));
+        fmt::format("MPIX_ENDPOINTS would be {}: {}. Raise that, or set MPIX_MAX_ENDPOINTS={}.",
+                    limit.endpoints, limit.reason, job_.endpoints_per_process));
   }
 
   const Job& job_;
@@ -218,10 +222,10 @@ std::string size_text(std::uint64_t bytes) {
   if (bytes == unlimited_memlock) return "unlimited";
   auto amount = static_cast<double>(bytes);
   for (const char* unit : {"B", "KiB", "MiB", "GiB"}) {
-    if (amount < 1024) return text("{:.4g} {}", amount, unit);
+    if (amount < 1024) return fmt::format("{:.4g} {}", amount, unit);
     amount /= 1024;
   }
-  return text("{:.1f} TiB", amount);
+  return fmt::format("{:.1f} TiB", amount);
 }
 
 }  // namespace mpix::info

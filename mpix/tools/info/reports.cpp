@@ -1,12 +1,12 @@
 // The text and JSON forms of the reports.
 #include "mpix/tools/info/reports.hpp"
 
+#include <fmt/core.h>
 #include <hwloc.h>
 
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "net/text.hpp"
 #include "threads/placement.hpp"
 
 namespace mpix::info {
@@ -17,7 +17,7 @@ using net::verbs::Limits;
 
 template <class... Arguments>
 void say(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
-  std::puts(text<Arguments...>(format, arguments...).c_str());
+  std::puts(fmt::format(format, arguments...).c_str());
 }
 
 // The environment may hold any bytes.
@@ -30,8 +30,8 @@ std::string ranges_of(const std::vector<int>& numbers) {
   std::string list;
   for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
     while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
-    list += text("{}{}", list.empty() ? "" : ",", numbers[first]);
-    if (last > first) list += text("-{}", numbers[last]);
+    list += fmt::format("{}{}", list.empty() ? "" : ",", numbers[first]);
+    if (last > first) list += fmt::format("-{}", numbers[last]);
   }
   return list.empty() ? "none" : list;
 }
@@ -60,7 +60,7 @@ std::string limits_text(const Limits& limits) {
   const Json json = device_limits(limits);
   for (const auto& limit : json.items()) {
     if (limit.value().is_null()) continue;
-    line += text("{}{} {}", line.empty() ? "" : ", ", limit.key(), limit.value().dump());
+    line += fmt::format("{}{} {}", line.empty() ? "" : ", ", limit.key(), limit.value().dump());
   }
   return line;
 }
@@ -151,7 +151,7 @@ Json plan_json(const Plan& plan, const std::string& limits_from) {
             {"verbs_peers_per_endpoint", plan.verbs_peers},
             {"rc_peers_per_endpoint", plan.rc_peers}};
   for (const auto& [scope, needs] : scopes_of(plan)) {
-    const std::string per = text("_per_{}", scope);
+    const std::string per = fmt::format("_per_{}", scope);
     if (per != "_per_endpoint") json["endpoints" + per] = needs.endpoints;
     json["qps" + per] = needs.qps;
     json["cqs" + per] = needs.cqs;
@@ -177,29 +177,30 @@ void print_node(const Node& node, bool as_json) {
   };
   row("MPIX Endpoints", MPIX_VERSION);
   row("Base", node.base);
-  row("Topology", text("packages {}, NUMA nodes {}, cores {}, hardware threads {}",
-                       count_of(node, HWLOC_OBJ_PACKAGE), count_of(node, HWLOC_OBJ_NUMANODE),
-                       count_of(node, HWLOC_OBJ_CORE), node.topology.hardware_threads()));
-  row("This process", text("cores {}, hardware threads {}", node.topology.cores(),
-                           ranges_of(node.topology.allowed())));
+  row("Topology", fmt::format("packages {}, NUMA nodes {}, cores {}, hardware threads {}",
+                              count_of(node, HWLOC_OBJ_PACKAGE), count_of(node, HWLOC_OBJ_NUMANODE),
+                              count_of(node, HWLOC_OBJ_CORE), node.topology.hardware_threads()));
+  row("This process", fmt::format("cores {}, hardware threads {}", node.topology.cores(),
+                                  ranges_of(node.topology.allowed())));
   const Adapters& adapters = node.adapters;
   for (std::size_t i = 0; i < adapters.usable.size(); ++i) {
-    row("RDMA device",
-        text("{}, serving homes {}", adapters.usable[i].name, ranges_of(homes_served(node, i))));
+    row("RDMA device", fmt::format("{}, serving homes {}", adapters.usable[i].name,
+                                   ranges_of(homes_served(node, i))));
     row("", limits_text(adapters.usable[i].limits));
   }
   for (const std::string& name : adapters.unused) {
-    row("RDMA device", text("{} is not used: {}", name,
-                            adapters.problem.empty()
-                                ? "it is down, on another fabric, or not in MPIX_VERBS_DEVICES"
-                                : adapters.problem));
+    row("RDMA device",
+        fmt::format("{} is not used: {}", name,
+                    adapters.problem.empty()
+                        ? "it is down, on another fabric, or not in MPIX_VERBS_DEVICES"
+                        : adapters.problem));
   }
   if (adapters.usable.empty() && adapters.unused.empty()) {
     row("RDMA device", "none; other nodes are reached through the base");
   }
   row("memlock", size_text(net::verbs::memlock_limit()));
-  row("MPIX_ENDPOINTS", text("{}: {}", node.limit.endpoints, node.limit.reason));
-  row("MPIX_ENDPOINTS_ADVISED", text("{}", node.advised));
+  row("MPIX_ENDPOINTS", fmt::format("{}: {}", node.limit.endpoints, node.limit.reason));
+  row("MPIX_ENDPOINTS_ADVISED", fmt::format("{}", node.advised));
 
   say("\nSettings");
   for (const core::Setting& setting : core::all_settings()) {
@@ -208,7 +209,7 @@ void print_node(const Node& node, bool as_json) {
     } else {
       say("  {}={} (default)", setting.name, setting.default_value);
     }
-    say_wrapped(text("{} Accepts {}.", setting.help, setting.accepts));
+    say_wrapped(fmt::format("{} Accepts {}.", setting.help, setting.accepts));
   }
 }
 

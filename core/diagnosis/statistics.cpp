@@ -1,0 +1,96 @@
+// Reads the counters that endpoints keep anyway, so that the setting costs a message nothing.
+#include "core/diagnosis/statistics.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "core/endpoint/endpoint.hpp"
+#include "core/progress/progress_thread.hpp"
+#include "core/progress/resources.hpp"
+#include "core/runtime.hpp"
+
+namespace mpix::core {
+namespace {
+
+// Of the endpoints that close before finalize, later ones than these share a line.
+constexpr std::size_t most_lines = 256;
+
+struct Counts {
+  void add(Endpoint& endpoint) {
+    const Traffic traffic = endpoint.peers().traffic();
+    for (std::size_t transport = 0; transport < net::all_transports.size(); ++transport) {
+      sent.messages[transport] += traffic.messages[transport];
+      sent.bytes[transport] += traffic.bytes[transport];
+    }
+    for (const net::RemotePort& remote : endpoint.ports().remote) remote.port->report(ports);
+    deepest_unexpected = std::max(deepest_unexpected, endpoint.matcher().unexpected().deepest());
+    handovers += endpoint.lock().handovers();
+    ++endpoints;
+  }
+
+  std::string describe() const {
+    std::string line;
+    for (const net::TransportId transport : net::all_transports) {
+      line += fmt::format("{0}_messages={1} {0}_bytes={2} ", name_of(transport),
+                          sent.messages[index_of(transport)], sent.bytes[index_of(transport)]);
+    }
+    return line +
+           fmt::format("qps_opened={} retransmissions={} deepest_unexpected={} lock_handovers={}",
+                       ports.queue_pairs_opened, ports.retransmissions, deepest_unexpected,
+                       handovers);
+  }
+
+  Traffic sent;
+  net::PortReport ports;
+  std::size_t deepest_unexpected = 0;
+  std::uint64_t handovers = 0;
+  std::uint64_t endpoints = 0;
+};
+
+struct Ledger {
+  std::mutex mutex;
+  std::map<net::Address, std::string> lines;  // in the order of creation
+  Counts rest;
+};
+
+Ledger& ledger() {
+  static auto* const instance = new Ledger;
+  return *instance;
+}
+
+std::string cores_of(int home) {
+  std::string list;
+  for (const int thread : resources().topology.home(home)) {
+    list += fmt::format("{}{}", list.empty() ? "" : ",", thread);
+  }
+  return list;
+}
+
+}  // namespace
+
+void record_statistics(Endpoint& endpoint) {
+  if (!runtime().settings().statistics) return;
+  const std::lock_guard lock(ledger().mutex);
+  const bool finalizing = !progress_thread_runs();
+  if (ledger().lines.size() >= most_lines && !finalizing) return ledger().rest.add(endpoint);
+  Counts counts;
+  counts.add(endpoint);
+  const net::Address address = endpoint.card().address;
+  ledger().lines[address] =
+      fmt::format("endpoint {}: cores={} adapter={} {}", static_cast<std::uint32_t>(address) - 1,
+                  cores_of(endpoint.home()),
+                  counts.ports.device.empty() ? "none" : counts.ports.device, counts.describe());
+}
+
+void print_statistics() {
+  const int process = static_cast<int>(runtime().place().process);
+  const std::lock_guard lock(ledger().mutex);
+  for (const auto& [address, line] : ledger().lines)
+    warn(fmt::format("process {} {}", process, line));
+  if (const Counts& rest = ledger().rest; rest.endpoints > 0) {
+    warn(fmt::format("process {} and {} more freed endpoints: {}", process, rest.endpoints,
+                     rest.describe()));
+  }
+}
+
+}  // namespace mpix::core

@@ -1,0 +1,95 @@
+// A waiter's slow side.
+#include "core/progress/waiter.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "core/progress/hooks.hpp"
+#include "core/progress/progress_thread.hpp"
+#include "core/progress/registry.hpp"
+#include "core/progress/resources.hpp"
+#include "net/base.hpp"
+
+namespace mpix::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint32_t tests_between_looks = 32;
+
+// Since the thread last looked around, in a wait or a test.
+constinit thread_local std::uint32_t fruitless_tests = 0;
+
+bool look_around(Endpoint* endpoint, const Need& need = {}) {
+  fruitless_tests = 0;
+  bool worked = false;
+  try {
+    worked = endpoint != nullptr ? endpoint->progress_fully(true) : transports().serve();
+    if (!worked && endpoint != nullptr && endpoint->matcher().throttles())
+      worked = endpoint->grant_credit(need);
+    // In MPI_Finalize no progress thread reads the events that show a resting port's work.
+    if (!progress_thread_runs() && count_endpoints() > 0) transports().serve(true);
+    worked |= help_others(endpoint);
+  } catch (const std::bad_alloc&) {
+    // The caller's own operation is still under way, so it must go on waiting.
+  }
+  return worked;
+}
+
+}  // namespace
+
+void Waiter::pause() {
+  const auto advice = backoff_.pause();
+  if (advice == threads::Backoff::Advice::poll) return;
+  if (endpoint_ != nullptr && !std::exchange(counted_, true)) ++endpoint_->waiters;
+  if (advice == threads::Backoff::Advice::sleep) return sleep();
+  if (look_around(endpoint_, need_)) reset();
+}
+
+void Waiter::sleep() {
+  const net::Polling polling = transports().polling(
+      endpoint_ != nullptr ? endpoint_->polled_transports() : net::TransportSet::all());
+  if (polling == net::Polling::continuous) {
+    progress_hooks.before_sleep(endpoint_, backoff_.waited());
+    std::this_thread::yield();
+    if (look_around(endpoint_, need_)) reset();
+    return;
+  }
+  if (endpoint_ != nullptr && !ticket_) {
+    ticket_ = endpoint_->doorbell().arm();
+    endpoint_->rest();
+    if (look_around(endpoint_, need_)) reset();
+    return;
+  }
+  // What does not ring the doorbell is polled on a timer that backs off. Once that timer is as slow
+  // as the progress thread's, the transports are left to that thread.
+  const std::chrono::nanoseconds timer = backoff_.waited() / 8;
+  const bool polled = elsewhere_ || !progress_thread_runs() ||
+                      (polling != net::Polling::none && timer < longest_tick);
+  const auto limit = std::min(polled ? std::min<std::chrono::nanoseconds>(timer, longest_tick) : 1s,
+                              progress_hooks.before_sleep(endpoint_, backoff_.waited()));
+  if (endpoint_ == nullptr) {
+    std::this_thread::sleep_for(limit);
+    if (look_around(nullptr)) reset();
+    return;
+  }
+  ++endpoint_->sleepers;
+  endpoint_->doorbell().sleep(*std::exchange(ticket_, std::nullopt), limit);
+  --endpoint_->sleepers;
+}
+
+void wait_for_base(MPI_Request request) {
+  Waiter waiter(nullptr);
+  for (int done = 0;; waiter.pause()) {
+    check_code(MPIX_BASE(Test)(&request, &done, MPI_STATUS_IGNORE));
+    if (done != 0) return;
+    std::this_thread::yield();
+  }
+}
+
+void after_fruitless_test(Endpoint& endpoint) {
+  if (++fruitless_tests == tests_between_looks) look_around(&endpoint);
+  threads::yield_if_crowded();
+}
+
+}  // namespace mpix::core
