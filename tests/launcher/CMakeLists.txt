@@ -1,7 +1,28 @@
 # Unmodified programs under mpix-run.
 find_package(OpenMP REQUIRED COMPONENTS C)
-add_executable(mpix_launcher_cases cases.c mpi_state.c)
-target_link_libraries(mpix_launcher_cases PRIVATE OpenMP::OpenMP_C)
+# add_counter(name bytes-of-TLS TLS-model). With initial-exec, each copy needs static TLS.
+function(add_counter name bytes model)
+  add_library(launcher_${name} SHARED libraries/counter.c)
+  target_compile_options(launcher_${name} PRIVATE "-DNAME(word)=${name}_##word" -DBALLAST=${bytes}
+                         -ftls-model=${model})
+endfunction()
+add_counter(linked 1000 initial-exec)
+add_counter(opened 1000 global-dynamic)
+add_counter(initial_exec 100000 initial-exec)
+add_library(launcher_common SHARED libraries/common.c)
+add_library(launcher_objects SHARED libraries/objects.cpp)
+add_library(launcher_profiler SHARED libraries/profiler.c)
+foreach(name linked opened initial_exec common objects profiler)
+  set_target_properties(launcher_${name} PROPERTIES OUTPUT_NAME ${name})
+  target_link_libraries(launcher_${name} PRIVATE MPIX::endpoints)
+endforeach()
+
+add_executable(mpix_launcher_cases cases.c libraries.c mpi_state.c objects.cpp process_state.c
+               signals.c)
+target_compile_definitions(mpix_launcher_cases PRIVATE _GNU_SOURCE)
+target_link_libraries(mpix_launcher_cases PRIVATE OpenMP::OpenMP_C launcher_linked launcher_common
+                      launcher_objects)
+add_dependencies(mpix_launcher_cases launcher_opened launcher_initial_exec launcher_profiler)
 mpix_use_thread_ranks(mpix_launcher_cases)
 add_dependencies(mpix_launcher_cases mpix-run)
 set(program $<TARGET_FILE:mpix_launcher_cases>)
@@ -17,9 +38,10 @@ function(add_case name status output)
 endfunction()
 
 foreach(name globals stack threads models errors exit_handlers destructor forked_child reader
-        sessions added_errors unwrapped_errors)
+        sessions added_errors)
   add_case(${name} 0 "${name}: 4 ranks are right")
 endforeach()
+add_case(immediate_exit 4 "the handler saw status 4")
 add_case(no_init 0 "")
 add_case(only_session 0 "the session has 4 ranks")
 add_case(open_session 1 "rank 1 ended with status 0 before MPI_Session_finalize")
@@ -33,6 +55,32 @@ set_tests_properties(launcher.failure-1x4 PROPERTIES FAIL_REGULAR_EXPRESSION "ra
 add_case(failure_beside_reader 6 "rank 1 ended with status 6")
 add_case(aborted 42 "rank 1 called MPI_Abort with status 42")
 add_case(no_finalize 1 "rank 1 ended with status 0 before MPI_Finalize")
+
+# add_lone_case(name status output [variable=value...]): four ranks, in one process.
+function(add_lone_case name status output)
+  mpix_add_mpi_test(NAME launcher.${name} PROCESSES 1 TIMEOUT 60 ENVIRONMENT ${ARGN}
+                    COMMAND mpix-run -e 4 ${program} ${name} STATUS ${status} OUTPUT "${output}")
+endfunction()
+
+foreach(name unwrapped_errors linked_library opened_library private_library keys shared_code
+        exceptions iostreams redirection silence directory environment calendar processor_time
+        buffers_and_fork record_locks signal_to_process signal_from_rank awaited_signal own_signals)
+  add_lone_case(${name} 0 "${name}: 4 ranks are right")
+endforeach()
+set_tests_properties(launcher.silence PROPERTIES FAIL_REGULAR_EXPRESSION "was heard")
+add_lone_case(shared_library 0 "4 ranks are right" MPIX_SHARED_LIBRARIES=absent,common)
+add_lone_case(uncopyable_library 0 "libinitial_exec.so: .*static TLS.*MPIX_SHARED_LIBRARIES")
+add_lone_case(pieces 0 "222 ends")
+add_lone_case(last_words 134 "an unfinished line")
+add_lone_case(checkpoints 7 "the last checkpoint was written")
+add_lone_case(unhandled_signal 143 "")
+add_lone_case(file_named_after_process 0 "both write /tmp/mpix-case-")
+add_lone_case(replaced failure "rank 1 calls exec for true")
+mpix_add_mpi_test(NAME launcher.places PROCESSES 1 TIMEOUT 60 ENVIRONMENT OMP_PROC_BIND=close
+                  COMMAND mpix-run -e 2 ${program} places OUTPUT "2 ranks are right")
+set_tests_properties(launcher.places PROPERTIES SKIP_REGULAR_EXPRESSION SKIPPED)
+mpix_add_mpi_test(NAME launcher.preloaded PROCESSES 2 TIMEOUT 60 OUTPUT "made 3 of 12 reductions"
+                  COMMAND mpix-run --preload $<TARGET_FILE:launcher_profiler> -e 2 ${program} globals)
 
 # Without mpiexec, the base would look for a process manager to ask.
 add_test(NAME launcher.universe COMMAND mpix-run -e 4 ${program} universe)
@@ -52,7 +100,8 @@ mpix_add_mpi_test(NAME launcher.some-without-init PROCESSES 1 TIMEOUT 60
 
 # A user's own build has no sanitizer.
 if(NOT MPIX_SANITIZE)
-  set(checks libc-state makefile streams relocated mistakes)
+  set(checks libc-state makefile streams relocated mistakes profiler debugger valgrind
+      refused-directory find-mpi unusual-libraries)
   if(MPIX_HAS_FORTRAN)
     list(APPEND checks fortran)
   endif()

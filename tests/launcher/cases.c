@@ -280,6 +280,19 @@ static void leave_early(int status) {
   exit(0);
 }
 
+static void say_status(int status, void* unused) {
+  if (rank == 0 && !unused) printf("the handler saw status %d\n", status);
+}
+
+/* Ranks that leave at once after MPI_Finalize do not take rank 0 with them. */
+static void immediate_exit(void) {
+  on_exit(say_status, NULL);
+  MPI_Finalize();
+  if (rank != 0) _exit(0);
+  usleep(200000);
+  exit(4);
+}
+
 static void early_exit(void) { leave_early(0); }
 static void late_failure(void) { leave_early(5); }
 
@@ -307,25 +320,16 @@ static void skipped_barrier(void) {
   exit(MPI_Finalize());
 }
 
-static const struct Case life_cases[] = {CASE(globals),
-                                         CASE(stack),
-                                         CASE(threads),
-                                         CASE(models),
-                                         CASE(errors),
-                                         CASE(early_exit),
-                                         CASE(exit_handlers),
-                                         CASE(late_failure),
-                                         CASE(forked_child),
-                                         CASE(failure),
-                                         CASE(aborted),
-                                         CASE(no_finalize),
-                                         CASE(destructor),
-                                         CASE(last_thread),
-                                         CASE(lingering_threads),
-                                         CASE(reader),
-                                         CASE(failure_beside_reader),
-                                         CASE(skipped_barrier),
-                                         {0}};
+static const struct Case life_cases[] = {CASE(globals),         CASE(stack),
+                                         CASE(threads),         CASE(models),
+                                         CASE(errors),          CASE(early_exit),
+                                         CASE(immediate_exit),  CASE(exit_handlers),
+                                         CASE(late_failure),    CASE(forked_child),
+                                         CASE(failure),         CASE(aborted),
+                                         CASE(no_finalize),     CASE(destructor),
+                                         CASE(last_thread),     CASE(lingering_threads),
+                                         CASE(reader),          CASE(failure_beside_reader),
+                                         CASE(skipped_barrier), {0}};
 
 int main(int argc, char** argv) {
   CHECK(argc == 2 && argv[2] == NULL && !answer(MPI_Initialized) && !answer(MPI_Finalized));
@@ -338,7 +342,9 @@ int main(int argc, char** argv) {
   CHECK(provided == MPI_THREAD_MULTIPLE && answer(MPI_Initialized));
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
-  const struct Case* lists[] = {life_cases, mpi_state_cases, NULL};
+  const struct Case* lists[] = {life_cases,   mpi_state_cases, process_state_cases,
+                                signal_cases, library_cases,   object_cases,
+                                NULL};
   for (size_t list = 0; lists[list] != NULL; ++list) {
     for (const struct Case* each = lists[list]; each->name != NULL; ++each) {
       if (strcmp(argv[1], each->name) != 0) continue;

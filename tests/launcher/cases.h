@@ -6,6 +6,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define CHECK(condition) \
   if (!(condition))      \
   fprintf(stderr, "%s:%d: %s is false\n", __FILE__, __LINE__, #condition), _exit(99)
@@ -19,7 +23,8 @@ struct Case {
   { #name, name }
 
 /* Each list ends with a null name. */
-extern const struct Case mpi_state_cases[];
+extern const struct Case mpi_state_cases[], process_state_cases[], signal_cases[], library_cases[],
+    object_cases[];
 
 extern int rank, size;
 
@@ -29,5 +34,9 @@ int class_of(int code);
 
 /* These run without MPI_Init. */
 int use_only_session(int finalize);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -2,83 +2,87 @@
 #include "mpix/tools/launcher/ranks.hpp"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <mpix/launch.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <condition_variable>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <deque>
-#include <mutex>
-#include <string>
+#include <latch>
+
+#include "mpix/tools/launcher/output.hpp"
+#include "mpix/tools/launcher/signals.hpp"
 
 namespace mpix::launcher {
-
-struct Rank {
-  int index = 0;
-  Copy copy;
-  std::vector<std::string> arguments;
-  std::vector<char*> argv;
-  std::atomic<int> threads{0};
-  std::atomic<std::size_t> destructors_begun{0};
-  std::atomic<bool> ended{false};
-};
-
 namespace {
 
+using namespace std::chrono_literals;
+
 struct Job {
+  explicit Job(std::deque<Rank>& ranks) : ranks(ranks), started(std::ssize(ranks)) {}
+
+  bool is_forked_child() const { return getpid() != process; }
+
   const pid_t process = getpid();
-  std::deque<Rank> ranks;
+  std::deque<Rank>& ranks;
+  // The standard input of all ranks but the first.
+  const Descriptor no_input{open("/dev/null", O_RDONLY | O_CLOEXEC), "cannot open /dev/null"};
+  std::latch started;
+
   std::mutex mutex;
   std::condition_variable changed;
   std::size_t ended = 0;
   int status = 0;
+  // The threads that wait to run their ranks' exit handlers, and whether they may.
+  int waiting = 0;
+  bool finalized = false;
 };
 
-// Never destroyed: threads of ranks that have ended are still there when the process exits.
 Job* job = nullptr;
-thread_local Rank* own_rank = nullptr;
 
-// As exit does. fflush(nullptr) would wait for a thread that is reading its input.
-void flush_streams() { fcloseall(); }
+// As exit does. fflush(nullptr) would wait for a thread that is reading its input. But a child has
+// no such thread, and there fcloseall would rewind the files that other ranks are reading.
+void flush_streams() {
+  if (job->is_forked_child()) return static_cast<void>(std::fflush(nullptr));
+  await_other_handlers();
+  fcloseall();
+  end_output();
+}
+
+// Fortran's run-time closes its files in a destructor. FLUSH would wait for ever if the rank has
+// aborted within an I/O statement.
+void before_abort() {
+  if (Rank* rank = own_rank()) rank->libraries.run_destructors("libgfortran");
+  flush_streams();
+}
 
 // The first step of libc's exit, and of a thread's end. Looked up now, since a thread may end while
 // another holds the loader's lock and waits for it.
 const auto destroy_thread_locals =
     reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "__call_tls_dtors"));
 
-int own_number() {
-  int number = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &number);
-  return number;
-}
-
-// Leaves them to the ranks that are running. Returns the mask that the thread had.
-sigset_t block_signals() {
-  sigset_t all, before;
+// Leaves them to the ranks that are running.
+void block_signals() {
+  sigset_t all;
   sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  return before;
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
 }
 
-[[noreturn]] void abort_job(int status) {
-  flush_streams();
-  PMPI_Abort(MPI_COMM_WORLD, status);
-  std::_Exit(status);
+[[noreturn]] void sleep_for_ever() {
+  block_signals();
+  for (;;) pause();
 }
 
 // Each runs once, even if one of them exits.
-void run_exit_handlers(Rank& rank) {
-  rank.copy.program->run_exit_handlers();
-  const std::span destructors = rank.copy.destructors;
-  for (std::size_t begun = 0; (begun = ++rank.destructors_begun) <= destructors.size();)
-    destructors[destructors.size() - begun]();
+void run_exit_handlers(Rank& rank, int status) {
+  rank.libc->run_exit_handlers(status);
+  rank.libraries.run_destructors();
 }
 
 bool answer(int (*question)(int*)) {
@@ -87,41 +91,84 @@ bool answer(int (*question)(int*)) {
   return flag != 0;
 }
 
+// The call that the calling thread's rank must still make before it ends with that status, if any.
+const char* missing_call(int status) {
+  int begun = 0, ended = 0;
+  MPIX_Launch_sessions(&begun, &ended);
+  if (!answer(PMPI_Finalized) && (answer(PMPI_Initialized) || (status != 0 && begun == 0)))
+    return "MPI_Finalize";
+  return ended < begun ? "MPI_Session_finalize" : nullptr;
+}
+
+// Returns false if another thread has ended the rank.
+bool note_end(Rank& rank, int status, bool waits) {
+  if (rank.ended.exchange(true)) return false;
+  flush_lines(rank.index);
+  if (const char* call = missing_call(status)) {
+    std::fprintf(stderr, "mpix-run: rank %d ended with status %d before %s\n", rank.number, status,
+                 call);
+    abort_job(std::max(status, EXIT_FAILURE));
+  }
+  if (!answer(PMPI_Initialized)) MPIX_Launch_withdraw();
+  const std::lock_guard lock(job->mutex);
+  if (job->status == 0) job->status = status;
+  ++job->ended;
+  job->waiting += waits ? 1 : 0;
+  wake_main_thread();
+  return true;
+}
+
+// Set while a thread runs exit handlers that the process waits for.
+thread_local bool is_awaited = false;
+
+void stop_being_awaited() {
+  if (!std::exchange(is_awaited, false)) return;
+  const std::lock_guard lock(job->mutex);
+  --job->waiting;
+  job->changed.notify_all();
+}
+
 void end_rank(Rank& rank, int status) {
   status &= 0xff;
-  if (getpid() != job->process) {
-    run_exit_handlers(rank);
+  if (job->is_forked_child()) {
+    run_exit_handlers(rank, status);
     end_process(status);
   }
   // Its other threads cannot be stopped, so its objects stay until the process ends, unless a
   // handler has yet to finalize.
-  if (rank.threads <= 1 || !answer(MPI_Finalized)) run_exit_handlers(rank);
-  if (rank.ended.exchange(true)) return;
-  const bool initialised = answer(MPI_Initialized);
-  int begun = 0, ended = 0;
-  MPIX_Launch_sessions(&begun, &ended);
-  const bool early = !answer(MPI_Finalized) && (initialised || (status != 0 && begun == 0));
-  if (early || ended < begun) {
-    std::fprintf(stderr, "mpix-run: rank %d ended with status %d before %s\n", own_number(), status,
-                 early ? "MPI_Finalize" : "MPI_Session_finalize");
-    abort_job(std::max(status, EXIT_FAILURE));
+  const bool waits = rank.thread_count > 1 && answer(PMPI_Finalized) && !is_awaited;
+  if (!waits) run_exit_handlers(rank, status);
+  rank.libc->flush_standard_streams();
+  if (note_end(rank, status, waits) && waits) {
+    block_signals();
+    std::unique_lock lock(job->mutex);
+    job->changed.wait(lock, [] { return job->finalized; });
+    lock.unlock();
+    is_awaited = true;
+    run_exit_handlers(rank, status);
   }
-  if (!initialised) MPIX_Launch_withdraw();
-  const std::lock_guard lock(job->mutex);
-  if (job->status == 0) job->status = status;
-  ++job->ended;
-  job->changed.notify_one();
+  stop_being_awaited();
 }
 
 void* run_rank(void* argument) {
   Rank& rank = *static_cast<Rank*>(argument);
-  own_rank = &rank;
-  RankThread thread;
+  // The threads that it starts inherit the working directory and the name.
+  const bool shares_directory = unshare(CLONE_FS) != 0 && job->ranks.size() > 1;
+  rank.main_thread = gettid();
+  RankThread thread(&rank);
   thread.enter();
-  const int argc = static_cast<int>(rank.arguments.size());
-  for (const Constructor constructor : rank.copy.constructors)
-    constructor(argc, rank.argv.data(), environ);
-  exit_own_rank(rank.copy.program->main(argc, rank.argv.data(), environ));
+  PMPI_Comm_rank(MPI_COMM_WORLD, &rank.number);
+  pthread_setname_np(pthread_self(), ("rank " + std::to_string(rank.number)).c_str());
+  // nohup leaves the standard input open for writing only.
+  const int mode = fcntl(STDIN_FILENO, F_GETFL);
+  const bool has_input = rank.index == 0 && mode >= 0 && (mode & O_ACCMODE) != O_WRONLY;
+  const MpixRankStart start{rank.index, rank.libraries.libraries().front().path.c_str(),
+                            has_input ? STDIN_FILENO : job->no_input.number(), shares_directory};
+  const Arguments arguments{static_cast<int>(rank.arguments.size()), rank.argv.data(),
+                            rank.libc->begin(&start)};
+  job->started.count_down();
+  rank.libraries.run_constructors(arguments);
+  exit_own_rank(rank.program->main(arguments.count, arguments.words, arguments.environment));
   return nullptr;
 }
 
@@ -138,7 +185,7 @@ void start(Rank& rank) {
   constexpr std::size_t margin = 1 << 20;
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, stack_size() + margin);
+  pthread_attr_setstacksize(&attributes, stack_size() + 2 * margin);
   pthread_attr_setguardsize(&attributes, margin);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   pthread_t thread{};
@@ -150,68 +197,114 @@ void start(Rank& rank) {
   abort_job(EXIT_FAILURE);
 }
 
+void serve_until_all_have_ended() {
+  const auto threads_of = [](int index) {
+    return rank_at(index).ended ? std::vector<pid_t>() : rank_at(index).threads.ids();
+  };
+  job->started.wait();
+  std::unique_lock lock(job->mutex);
+  while (job->ended < job->ranks.size()) {
+    lock.unlock();
+    forward_signal(threads_of, 100ms);
+    flush_old_lines();
+    lock.lock();
+  }
+}
+
 }  // namespace
 
-RankThread::RankThread() : rank_(own_rank) {
-  if (rank_ != nullptr) ++rank_->threads;
+int rank_count() { return static_cast<int>(job->ranks.size()); }
+
+Rank& rank_at(int index) { return job->ranks[index]; }
+
+Rank* own_rank() {
+  const int index = MPIX_Launch_index();
+  return index >= 0 ? &rank_at(index) : nullptr;
+}
+
+RankThread::RankThread(Rank* rank) : rank_(rank) {
+  if (rank_ != nullptr) ++rank_->thread_count;
 }
 
 RankThread::~RankThread() {
   if (rank_ == nullptr) return;
   if (entered_) destroy_thread_locals();
-  if (--rank_->threads == 0) end_rank(*rank_, EXIT_SUCCESS);
+  if (--rank_->thread_count == 0) end_rank(*rank_, EXIT_SUCCESS);
+  if (entered_ && !job->is_forked_child()) rank_->threads.leave();
 }
 
 void RankThread::enter() {
   entered_ = true;
-  own_rank = rank_;
   if (rank_ == nullptr) return;
-  // Once the rank has ended, its endpoint may go at any moment.
-  const std::lock_guard lock(job->mutex);
-  if (!rank_->ended) MPIX_Launch_join(rank_->index);
+  rank_->libc->enter_thread();
+  // The lock keeps the process from finalizing meanwhile. A forked child may never get it.
+  std::unique_lock lock(job->mutex, std::defer_lock);
+  if (!job->is_forked_child()) {
+    rank_->threads.enter();
+    lock.lock();
+  }
+  MPIX_Launch_join(rank_->index);
 }
 
 void exit_own_rank(int status) {
-  if (own_rank == nullptr) return;
+  if (own_rank() == nullptr) return;
   destroy_thread_locals();
-  end_rank(*own_rank, status);
-  block_signals();
-  for (;;) pause();
+  end_rank(*own_rank(), status);
+  sleep_for_ever();
 }
 
-void announce_abort(int status) {
-  if (own_rank != nullptr && !own_rank->ended)
-    std::fprintf(stderr, "mpix-run: rank %d called MPI_Abort with status %d\n", own_number(),
-                 status);
-  flush_streams();
-}
-
-void end_process(int status) {
-  flush_streams();
+void exit_at_once(int status) {
+  if (own_rank() != nullptr && answer(PMPI_Finalized)) {
+    note_end(*own_rank(), status & 0xff, false);
+    stop_being_awaited();
+    sleep_for_ever();
+  }
+  await_other_handlers();
+  end_output();
   std::_Exit(status);
 }
 
-int run_ranks(const std::vector<Copy>& copies, std::span<char* const> arguments) {
-  job = new Job;
-  for (const Copy& copy : copies) {
-    Rank& rank = job->ranks.emplace_back();
-    rank.index = static_cast<int>(job->ranks.size()) - 1;
-    rank.copy = copy;
+void announce_abort(int status) {
+  if (own_rank() == nullptr || own_rank()->ended) return;
+  before_abort();
+  std::fprintf(stderr, "mpix-run: rank %d called MPI_Abort with status %d\n", own_rank()->number,
+               status);
+}
+
+void abort_job(int status) {
+  flush_streams();
+  // The library's, not the one of mpix-run's that announces the call.
+  reinterpret_cast<decltype(&PMPI_Abort)>(dlsym(RTLD_NEXT, "PMPI_Abort"))(MPI_COMM_WORLD, status);
+  std::_Exit(status);
+}
+
+void end_process(int status) {
+  if (job != nullptr) flush_streams();
+  std::_Exit(status);
+}
+
+int run_ranks(std::deque<Rank>& ranks, std::span<char* const> arguments) {
+  job = new Job(ranks);
+  for (Rank& rank : ranks) {
+    rank.program = static_cast<MpixRankProgram*>(rank.libraries.find(MPIX_RANK_PROGRAM_NAME));
+    rank.libc = static_cast<MpixRankLibc*>(rank.libraries.find(MPIX_RANK_LIBC_NAME));
     rank.arguments.assign(arguments.begin(), arguments.end());
     for (std::string& argument : rank.arguments) rank.argv.push_back(argument.data());
     rank.argv.push_back(nullptr);
   }
-  MPI_Init(nullptr, nullptr);
-  MPIX_Launch_create(static_cast<int>(copies.size()), flush_streams);
-  for (Rank& rank : job->ranks) start(rank);
-  const sigset_t signals = block_signals();
-  std::unique_lock lock(job->mutex);
-  job->changed.wait(lock, [] { return job->ended == job->ranks.size(); });
-  lock.unlock();
-  pthread_sigmask(SIG_SETMASK, &signals, nullptr);
+  PMPI_Init(nullptr, nullptr);
+  MPIX_Launch_create(rank_count(), before_abort);
+  begin_output(rank_count());
+  begin_signals(rank_count());
+  for (Rank& rank : ranks) start(rank);
+  serve_until_all_have_ended();
+  end_signals();
   flush_streams();
-  MPI_Finalize();
-  for (Rank& rank : job->ranks) run_exit_handlers(rank);
+  PMPI_Finalize();
+  std::unique_lock lock(job->mutex);
+  job->finalized = true;
+  job->changed.notify_all();
+  job->changed.wait(lock, [] { return job->waiting == 0; });
   return job->status;
 }
 

@@ -9,5 +9,11 @@ function(mpix_use_thread_ranks)
     if(type STREQUAL EXECUTABLE)
       set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES MPIX::thread_ranks)
     endif()
+    # CMake lets only a target's own directory add a step to it.
+    get_target_property(directory ${target} SOURCE_DIR)
+    if(type MATCHES "EXECUTABLE|SHARED|MODULE" AND directory STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+      add_custom_command(TARGET ${target} POST_BUILD VERBATIM COMMAND
+                         ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/localize-variables $<TARGET_FILE:${target}>)
+    endif()
   endforeach()
 endfunction()

@@ -1,11 +1,8 @@
-/* The generators and strtok, on libc's reentrant forms, with state that each copy has to itself. */
-#define _GNU_SOURCE
+/* The generators and strtok, on libc's reentrant forms, with state that each rank has to itself. */
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "mpix/tools/launcher/runtime/program.h"
 
 static pthread_mutex_t generator_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct random_data generator;
@@ -42,44 +39,44 @@ static char* unlock_with_table(int status, char* next) {
   return previous;
 }
 
-MPIX_PRIVATE long random(void) { return draw(); }
-MPIX_PRIVATE int rand(void) { return (int)draw(); }
-MPIX_PRIVATE void srandom(unsigned seed) { sow(seed); }
-MPIX_PRIVATE void srand(unsigned seed) { sow(seed); }
-MPIX_PRIVATE char* initstate(unsigned seed, char* state, size_t size) {
+long random(void) { return draw(); }
+int rand(void) { return (int)draw(); }
+void srandom(unsigned seed) { sow(seed); }
+void srand(unsigned seed) { sow(seed); }
+char* initstate(unsigned seed, char* state, size_t size) {
   return unlock_with_table(initstate_r(seed, state, size, lock_generator()), state);
 }
-MPIX_PRIVATE char* setstate(char* state) {
+char* setstate(char* state) {
   return unlock_with_table(setstate_r(state, lock_generator()), state);
 }
 
 /* Unlocked, as libc's is. */
 static struct drand48_data congruence;
 
-#define DRAW_48(Result, name, name_with_state)                   \
-  MPIX_PRIVATE Result name(void) {                               \
-    Result result = 0;                                           \
-    name##_r(&congruence, &result);                              \
-    return result;                                               \
-  }                                                              \
-  MPIX_PRIVATE Result name_with_state(unsigned short state[3]) { \
-    Result result = 0;                                           \
-    name_with_state##_r(state, &congruence, &result);            \
-    return result;                                               \
+#define DRAW_48(Result, name, name_with_state)        \
+  Result name(void) {                                 \
+    Result result = 0;                                \
+    name##_r(&congruence, &result);                   \
+    return result;                                    \
+  }                                                   \
+  Result name_with_state(unsigned short state[3]) {   \
+    Result result = 0;                                \
+    name_with_state##_r(state, &congruence, &result); \
+    return result;                                    \
   }
 
 DRAW_48(double, drand48, erand48)
 DRAW_48(long, lrand48, nrand48)
 DRAW_48(long, mrand48, jrand48)
 
-MPIX_PRIVATE void srand48(long seed) { srand48_r(seed, &congruence); }
-MPIX_PRIVATE void lcong48(unsigned short parameters[7]) { lcong48_r(parameters, &congruence); }
-MPIX_PRIVATE unsigned short* seed48(unsigned short seed[3]) {
+void srand48(long seed) { srand48_r(seed, &congruence); }
+void lcong48(unsigned short parameters[7]) { lcong48_r(parameters, &congruence); }
+unsigned short* seed48(unsigned short seed[3]) {
   seed48_r(seed, &congruence);
   return congruence.__old_x;
 }
 
-MPIX_PRIVATE char* strtok(char* text, const char* delimiters) {
+char* strtok(char* text, const char* delimiters) {
   static char nothing[1];
   static char* rest = nothing;
   return strtok_r(text, delimiters, &rest);

@@ -1,0 +1,2 @@
+/* A library that the tests ask to share. */
+int common_variable;
