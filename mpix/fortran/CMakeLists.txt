@@ -35,5 +35,6 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/${modules} TYPE LIB)
 
 get_directory_property(program_flags DIRECTORY ../tools/launcher DEFINITION program_flags)
 string(JOIN " " language_flags "\"-I$libraries/${modules}\"" ${MPIX_BASE_FORTRAN_FLAGS})
-mpix_add_wrapper(mpix-fort ${CMAKE_Fortran_COMPILER} MPICH_FC -lmpix_endpoints_fortran
-                 ${MPIX_BASE_FORTRAN_LIBRARY})
+# Only a library in this form does CMake pass on when it links Fortran with another compiler.
+string(REGEX REPLACE "^(.*)/lib([^/.]+)[^/]*$" "-L\\1;-l\\2" bindings ${MPIX_BASE_FORTRAN_LIBRARY})
+mpix_add_wrapper(mpix-fort ${CMAKE_Fortran_COMPILER} MPICH_FC -lmpix_endpoints_fortran ${bindings})

@@ -61,7 +61,7 @@ struct Survey {
   explicit Survey(const ElfFile& file) : needs_code(runs_while_loading(file)) {
     for (const ElfW(Sym) & symbol : file.symbols()) {
       if (symbol.st_shndx == SHN_UNDEF) continue;
-      if (belongs_to_process(file.string_at(symbol.st_name), ELF64_ST_TYPE(symbol.st_info))) {
+      if (belongs_to_process(file, symbol)) {
         imported.push_back(&symbol);
       } else if (ELF64_ST_BIND(symbol.st_info) == STB_GNU_UNIQUE) {
         unique.push_back(&symbol);

@@ -106,17 +106,22 @@ void load_shared(const std::string& path, const SearchPath& loader) {
   kept.push_back(open_scope(paths, RTLD_LAZY));
 }
 
-bool belongs_to_process(std::string_view name, unsigned type) {
+bool belongs_to_process(const ElfFile& file, const ElfW(Sym) & symbol) {
+  const std::string_view name = file.string_at(symbol.st_name);
   // Memory passes between a rank's libraries and the C library, so there must be one heap.
   static const auto& heap = *new std::set<std::string_view>{
       "malloc", "free",     "calloc",        "realloc",        "reallocarray",
       "valloc", "memalign", "aligned_alloc", "posix_memalign", "malloc_usable_size",
       "pvalloc"};
   if (heap.contains(name)) return true;
+  // An allocator's operator new and operator delete count on its own malloc and free.
+  for (const char* prefix : {"_Znw", "_Zna", "_Zdl", "_Zda"}) {
+    if (name.starts_with(prefix)) return file.defines("malloc");
+  }
   // The base and its Fortran bindings both define some constants that they know by their addresses.
   static const ElfFile& base = ElfFile::at(process_libraries().before_libc.back());
-  return type == STT_OBJECT && name.starts_with("MPI") && base.defines(name) &&
-         !ElfFile::at(process_libraries().rank_libc).defines(name);
+  return ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && name.starts_with("MPI") &&
+         base.defines(name) && !ElfFile::at(process_libraries().rank_libc).defines(name);
 }
 
 bool is_profiler(const ElfFile& file) {

@@ -19,7 +19,7 @@ bool is_to_be_shared(const std::string& path, const ElfFile& file);
 void load_shared(const std::string& path, const SearchPath& loader);
 
 // A symbol that a copy must take from the process, even if it has a definition of its own.
-bool belongs_to_process(std::string_view name, unsigned type);
+bool belongs_to_process(const ElfFile& file, const ElfW(Sym) & symbol);
 
 // Whether a preloaded library wraps MPI calls, so that each rank needs its own.
 bool is_profiler(const ElfFile& file);
