@@ -34,7 +34,9 @@ struct WakeSource {
   }
 
   // Null for another kind.
-  Request* request() const { return kind == Kind::completion ? static_cast<Request*>(object) : nullptr; }
+  Request* request() const {
+    return kind == Kind::completion ? static_cast<Request*>(object) : nullptr;
+  }
 
   Kind kind = Kind::none;
   void* object = nullptr;

@@ -2,8 +2,8 @@
 #include "core/progress/resources.hpp"
 
 #include <mutex>
-#include <utility>
 #include <optional>
+#include <utility>
 
 #include "core/runtime.hpp"
 #include "threads/biased_lock.hpp"

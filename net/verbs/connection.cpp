@@ -97,8 +97,7 @@ int Connection::post_reads() {
     Stripe& stripe = stripes_[next_stripe_];
     if (stripe.reads >= read_depth_ || queues_.next_buffer(*stripe.queue) == nullptr) break;
     Fetch& fetch = *unposted_;
-    const std::size_t share =
-        std::max(least_stripe, (fetch.into.size() - 1) / stripes_.size() + 1);
+    const std::size_t share = std::max(least_stripe, (fetch.into.size() - 1) / stripes_.size() + 1);
     const auto bytes = static_cast<std::uint32_t>(std::min<std::size_t>(
         {share, queues_.adapter().max_message_bytes(), fetch.into.size() - fetch.posted_bytes}));
     const ibv_sge into{reinterpret_cast<std::uintptr_t>(&fetch.into[fetch.posted_bytes]), bytes,
