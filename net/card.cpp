@@ -41,11 +41,14 @@ std::optional<TransportId> route(const Card& one, const Card& other) {
 bool allows_direct_access(const Card& card) { return card.transports.has(TransportId::thread); }
 
 Contact remember_card(const Card& card) {
+  if (Contact known = find_card(card.address)) return known;
+  // Made outside the lock, which its deleter takes.
+  Contact made(new Card(card), forget);
   const std::lock_guard lock(directory().mutex);
   auto& entry = directory().cards[card.address];
-  Contact contact = entry.lock();
-  if (!contact) entry = contact = Contact(new Card(card), forget);
-  return contact;
+  if (Contact known = entry.lock()) return known;
+  entry = made;
+  return made;
 }
 
 Contact find_card(Address address) {

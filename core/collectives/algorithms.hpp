@@ -30,7 +30,7 @@ Task exchange_with_all(Invocation call, PartOf from, PartOf into);
 Task send_to_each(Invocation call, PartOf from, Callback<bool, int> wanted);
 Task receive_from_each(Invocation call, PartOf into, Callback<bool, int> wanted);
 
-// A collective on an intercommunicator, with a call on its local part.
+// A collective on an intercommunicator. `local` is the invocation on its local part.
 Task between_groups(Invocation across, Invocation local, const Operation& operation);
 
 // All that a reduce-scatter sends, as one buffer.

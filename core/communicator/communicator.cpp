@@ -20,11 +20,6 @@ Communicator::Communicator(Endpoint& endpoint, Membership membership, ErrorHandl
     : endpoint_(endpoint), membership_(std::move(membership)), handler_(std::move(handler)) {
   peer_count_ = static_cast<int>(peers().size());
   endpoint.clients().add(*this);
-  if (inter()) {
-    const Context context = context_of_local_part(membership_.context);
-    local_part_ =
-        new Communicator(endpoint, {context, rank(), membership_.local, nullptr}, handler_);
-  }
 }
 
 Communicator::~Communicator() {
@@ -51,6 +46,11 @@ Communicator& Communicator::create(Endpoint& endpoint, Membership membership,
   if (endpoint.clients().retired()) refuse_freed_endpoint();
   auto* made = new Communicator(endpoint, std::move(membership), std::move(handler));
   try {
+    if (made->inter()) {
+      const Context context = context_of_local_part(made->context());
+      made->local_part_ = new Communicator(
+          endpoint, {context, made->rank(), made->membership_.local, nullptr}, made->handler_);
+    }
     made->handle_ = name != MPI_COMM_NULL ? name : communicator_handles.add(made);
   } catch (...) {
     endpoint.clients().release(*made);

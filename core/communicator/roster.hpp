@@ -10,7 +10,7 @@
 
 namespace mpix::core {
 
-// An MPI process, as groups know it. It is separate from any queues: handle 0 of a new set of
+// An MPI process, as groups know it. It is separate from any ports: handle 0 of a new set of
 // endpoints has its parent's identity and an address of its own.
 enum class Identity : std::uint64_t {};
 

@@ -22,8 +22,8 @@ Duplication duplicate(Communicator& parent, LocalError& local_error, bool blocki
 
 Communicator* split(Communicator& parent, int color, int key, const LocalError& local_error);
 
-// Ranks of an intracommunicator may name different groups that have no member in common. There is
-// no group only with a local error.
+// Ranks of an intracommunicator may name different groups that have no member in common. `group` is
+// absent only if there is a local error.
 Communicator* create(Communicator& parent, const std::optional<Group>& group,
                      LocalError local_error);
 // Collective over the group alone.

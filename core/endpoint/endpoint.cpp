@@ -25,7 +25,6 @@ Endpoint::~Endpoint() {
 bool Endpoint::deliver(net::Address from, const net::Envelope& envelope,
                        std::span<const std::byte> payload) {
   try {
-    requests_.reserve_error();
     if (handle_packet(*this, {from, envelope, payload})) [[likely]]
       return true;
   } catch (const std::bad_alloc&) {
@@ -68,7 +67,7 @@ bool Endpoint::grant_credit(const Need& need) {
   const Guard guard(lock_);
   matcher_.grant_credit(need);
   if (poll_ports(true)) return true;
-  matcher_.fail_starved_receives();
+  matcher_.fail_starved_receives(need);
   return false;
 }
 

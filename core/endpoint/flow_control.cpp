@@ -38,11 +38,6 @@ void FlowControl::note_admitted(UnexpectedMessage& message) {
   sender.credit -= std::min(sender.credit, message.footprint());
 }
 
-void FlowControl::note_exhaustion(net::Address sender) noexcept {
-  reserve_.reset();
-  exhausted_ = sender;
-}
-
 void FlowControl::account_for(const UnexpectedMessage& message, std::size_t held) {
   if (held == 0) {
     senders_.clear();

@@ -8,7 +8,6 @@
 
 #include <chrono>
 #include <memory>
-#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -52,8 +51,8 @@ class FlowControl {
   // Asks for a packet of that sender's, when it is not open.
   bool admits(net::Address sender, Time now);
   void note_admitted(UnexpectedMessage& message);
-  // There was no memory for a packet of that sender's.
-  void note_exhaustion(net::Address sender) noexcept;
+  // For when memory has run out.
+  void release_reserve() { reserve_.reset(); }
   // For every message that leaves the queue, which then holds `held` bytes.
   void note_taken(const UnexpectedMessage& message, std::size_t held) {
     if (!senders_.empty()) [[unlikely]]
@@ -72,9 +71,6 @@ class FlowControl {
     }
   }
 
-  // The sender that was last declined for lack of memory, if any since the last call.
-  std::optional<net::Address> take_exhaustion() { return std::exchange(exhausted_, std::nullopt); }
-
  private:
   struct Account {
     std::size_t held = 0;  // beyond the budget
@@ -91,7 +87,6 @@ class FlowControl {
 
   std::size_t limit_ = budget;
   std::unordered_map<net::Address, Account> senders_;
-  std::optional<net::Address> exhausted_;
   // Freed when memory runs out, so that the error can still be reported.
   std::unique_ptr<std::byte[]> reserve_;
 };

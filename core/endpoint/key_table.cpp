@@ -1,6 +1,7 @@
 // The table's rare operations.
 #include "core/endpoint/key_table.hpp"
 
+#include <new>
 #include <utility>
 
 namespace mpix::core {
@@ -26,7 +27,7 @@ std::vector<KeyedItem*> KeyTable::items() const {
   return all;
 }
 
-void KeyTable::grow() {
+void KeyTable::grow() noexcept try {
   const auto old = std::exchange(buckets_, std::vector<KeyedItem*>(2 * buckets_.size()));
   --shift_;
   grow_at_ *= 2;
@@ -37,6 +38,8 @@ void KeyTable::grow() {
       bucket = std::exchange(head, following);
     }
   }
+} catch (const std::bad_alloc&) {
+  // The chains get longer, until a later push finds the memory.
 }
 
 }  // namespace mpix::core

@@ -50,14 +50,9 @@ class KeyTable {
     return place;
   }
 
-  // After this, one push cannot fail.
-  void make_room() {
+  void push(KeyedItem& item) noexcept {
     if (queues_ >= grow_at_) [[unlikely]]
       grow();
-  }
-
-  void push(KeyedItem& item) {
-    make_room();
     item.next = nullptr;
     const Position place = find(item.key);
     if (KeyedItem* head = *place) {
@@ -110,7 +105,7 @@ class KeyTable {
     const auto context = static_cast<std::uint64_t>(key.context);
     return (std::rotl(context, 16) ^ key.source_and_tag) * golden >> shift_;
   }
-  void grow();
+  void grow() noexcept;
 
   std::vector<KeyedItem*> buckets_ = std::vector<KeyedItem*>(1 << first_bits);
   std::size_t queues_ = 0;

@@ -62,8 +62,10 @@ UnexpectedMessage* Matcher::probe(const Client& client, Key key) {
   if (const Peer* lost = endpoint_.peers().lost_peer_of(client, key.source())) throw lost->loss();
   if (!throttles()) return nullptr;
   probed_in_vain_ = true;
-  const auto sender = std::exchange(exhausted_by_, std::nullopt);
-  if (sender && client.awaits(key.source(), *sender)) throw out_of_memory();
+  if (starvation_ && starvation_->confirmed) {
+    const auto sender = std::exchange(starvation_, std::nullopt)->sender;
+    if (!sender || client.awaits(key.source(), *sender)) throw out_of_memory();
+  }
   return nullptr;
 }
 
@@ -98,6 +100,7 @@ bool Matcher::keep_unexpected(const Packet& packet) {
   UnexpectedMessage& message =
       unexpected_.add(packet.key(), packet.from, packet.envelope.kind, packet.payload);
   if (!open) flow_.note_admitted(message);
+  starvation_.reset();
   return true;
 }
 
@@ -137,11 +140,12 @@ void Matcher::discard_messages(Context first) noexcept try {
   // The messages then go with the endpoint.
 }
 
-Request* Matcher::receive_awaiting(net::Address sender, const Need& need) {
+// Without a sender, any receive that is needed.
+Request* Matcher::receive_awaiting(std::optional<net::Address> sender, const Need& need) {
   return static_cast<Request*>(posted_.find_if([&](const KeyedItem& item) {
     const auto& receive = static_cast<const Request&>(item);
     return (need.scope != Need::one_request || &receive == need.request || receive.wakes_task) &&
-           receive.client->awaits(receive.key.source(), sender);
+           (!sender || receive.client->awaits(receive.key.source(), *sender));
   }));
 }
 
@@ -159,13 +163,21 @@ void Matcher::grant_credit(const Need& need) {
   flow_.grant_credit(std::chrono::steady_clock::now(),
                      [&](net::Address sender) { return awaits(sender, need); });
   probed_in_vain_ = false;
-  flow_.take_exhaustion();
+  starvation_.reset();
 }
 
-void Matcher::fail_starved_receives() {
-  exhausted_by_ = flow_.take_exhaustion();
-  if (!exhausted_by_) return;
-  while (Request* found = receive_awaiting(*exhausted_by_, {})) {
+void Matcher::note_exhaustion(net::Address sender) {
+  flow_.release_reserve();
+  if (!starvation_) starvation_ = {sender};
+  if (starvation_->sender != sender || endpoint_.ports().local->inbox_is_blocked_by(sender))
+    starvation_->sender.reset();
+}
+
+void Matcher::fail_starved_receives(const Need& need) {
+  if (!starvation_) return;
+  starvation_->confirmed = true;
+  const auto sender = starvation_->sender;
+  while (Request* found = receive_awaiting(sender, sender ? Need{} : need)) {
     Request& receive = *found;
     posted_.remove(receive);
     endpoint_.requests().set_error(receive, [&] {

@@ -79,14 +79,20 @@ class Matcher {
   // Whether a packet has been declined since the last poll of all ports began.
   bool throttles() const { return throttles_.load(std::memory_order_relaxed); }
   void set_throttles(bool value) { throttles_.store(value, std::memory_order_relaxed); }
-  void note_exhaustion(net::Address sender) { flow_.note_exhaustion(sender); }
+  // There was no memory for a packet of that sender's.
+  void note_exhaustion(net::Address sender);
   // For a thread that waits in vain: lets in more from the senders that it may be waiting for.
   void grant_credit(const Need& need);
   // After a poll that found nothing in spite of that: fails the receives whose messages are behind
   // one that there is no memory for.
-  void fail_starved_receives();
+  void fail_starved_receives(const Need& need);
 
  private:
+  struct Starvation {
+    std::optional<net::Address> sender;  // nothing if it holds up several
+    bool confirmed = false;              // by a poll of all ports that brought nothing
+  };
+
   // Notes the sender and size in the status, and returns how many bytes fit.
   [[gnu::always_inline]] std::size_t note_match(Request& receive, Key key, std::size_t bytes) {
     receive.outcome.source = key.source();
@@ -103,7 +109,7 @@ class Matcher {
   bool take_unexpected(Request& receive);
   bool keep_unexpected(const Packet& packet);
   void fail_if_lost(Request& receive);
-  Request* receive_awaiting(net::Address sender, const Need& need);
+  Request* receive_awaiting(std::optional<net::Address> sender, const Need& need);
   bool awaits(net::Address sender, const Need& need);
 
   bool has_lost_peers_ = false;
@@ -113,7 +119,7 @@ class Matcher {
   UnexpectedQueue unexpected_;
   Endpoint& endpoint_;
   FlowControl flow_;
-  std::optional<net::Address> exhausted_by_;
+  std::optional<Starvation> starvation_;  // since the last grant_credit()
   FreedContexts freed_contexts_;
 };
 

@@ -63,7 +63,7 @@ void PeerTable::forget_departed() {
 }
 
 // No request can involve a peer that no client names, since requests keep their clients alive.
-// An acknowledgement may still be queued for such a peer, and then it is listed.
+// An acknowledgement may still be queued for such a peer, which is then in the Sender's queue.
 void PeerTable::forget_departed(net::Port& port) {
   std::unordered_set<net::Address> unnamed = port.linked();
   for (const Client* client : endpoint_.clients().all()) {

@@ -11,7 +11,6 @@ constexpr int most_passed = 8;
 
 void PostedQueue::hash_list() {
   while (list_ != nullptr) {
-    table_.make_room();
     PostedReceive& receive = unlink(list_);
     receive.order = ++hashed_;
     wildcards_ += receive.key.has_wildcard() ? 1 : 0;

@@ -1,6 +1,7 @@
 // Lends chunks of the request table.
 #include "core/endpoint/request.hpp"
 
+#include <bit>
 #include <mutex>
 #include <vector>
 
@@ -34,6 +35,7 @@ Request* borrow_request_chunk() {
   if (number == std::size(request_chunks)) {
     fail(MPI_ERR_OTHER, "this process has {} requests alive: complete some", abi::handle_indexes);
   }
+  lender().returned.reserve(std::bit_ceil(number));  // a destructor returns chunks
   auto* chunk = new Request[requests_in_chunk];
   for (std::uint32_t i = 0; i < requests_in_chunk; ++i)
     chunk[i].index = number * requests_in_chunk + i;
@@ -41,8 +43,16 @@ Request* borrow_request_chunk() {
   return chunk;
 }
 
+RequestExtras& extras_without_memory() {
+  static union Immortal {
+    ~Immortal() {}
+    RequestExtras extras;
+  } shared{{out_of_memory(), nullptr}};
+  return shared.extras;
+}
+
 RequestExtras& Request::extend() {
-  if (!extras) extras = std::make_unique<RequestExtras>();
+  if (!extras) extras.reset(new RequestExtras);
   return *extras;
 }
 

@@ -37,6 +37,14 @@ struct RequestExtras {
   std::uint64_t transfer = 0;            // of a send that waits for its receiver
 };
 
+// Holds MPI_ERR_NO_MEM for all requests that have failed without memory for extras of their own.
+RequestExtras& extras_without_memory();
+struct DeleteExtras {
+  void operator()(RequestExtras* extras) const {
+    if (extras != &extras_without_memory()) delete extras;
+  }
+};
+
 // Changed only under its endpoint's lock; any thread may read the state.
 struct alignas(64) Request : PostedReceive {
   enum class State : std::uint8_t { unused, pending, complete };
@@ -70,7 +78,7 @@ struct alignas(64) Request : PostedReceive {
   Region region;
   Outcome outcome;
   Endpoint* endpoint = nullptr;
-  std::unique_ptr<RequestExtras> extras;
+  std::unique_ptr<RequestExtras, DeleteExtras> extras;
 };
 static_assert(sizeof(Request) == 128);
 

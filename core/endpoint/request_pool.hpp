@@ -53,18 +53,16 @@ class RequestPool {
 
   // Gives the request the error that make() returns, or MPI_ERR_NO_MEM if that throws.
   template <class Make>
-  void set_error(Request& request, Make make) {
+  void set_error(Request& request, Make make) noexcept {
     try {
-      request.extend().error = make();
+      if (request.extras.get() != &extras_without_memory()) request.extend().error = make();
     } catch (const std::bad_alloc&) {
-      if (!request.extras) request.extras = std::move(spare_extras_);
-      request.extend().error = out_of_memory();
+      if (request.extras) {
+        request.extras->error = out_of_memory();
+      } else {
+        request.extras.reset(&extras_without_memory());
+      }
     }
-  }
-  // After this, one call of set_error() cannot throw.
-  void reserve_error() {
-    if (!spare_extras_) [[unlikely]]
-      spare_extras_ = std::make_unique<RequestExtras>();
   }
 
   void release(Request& request) {
@@ -93,7 +91,6 @@ class RequestPool {
   KeyedItem* unused_ = nullptr;
   Endpoint& endpoint_;
   std::vector<Request*> chunks_;
-  std::unique_ptr<RequestExtras> spare_extras_;
 };
 
 }  // namespace mpix::core

@@ -29,13 +29,7 @@ bool Scheduler::has_work() const {
 
 void Scheduler::launch(Request& request, Task task) {
   IntrusiveQueue<ScheduledTask> alone;
-  try {
-    alone.push(*new ScheduledTask(request, std::move(task)));
-  } catch (...) {
-    const Endpoint::Guard guard(endpoint_.lock());
-    endpoint_.requests().release(request);
-    throw;
-  }
+  alone.push(*new ScheduledTask(request, std::move(task)));
   advance(alone, 1);
 }
 
@@ -107,11 +101,7 @@ bool Scheduler::park(ScheduledTask& entry) {
     return false;
   }
   entry.key = key_of(source);
-  try {
-    parked_.push(entry);
-  } catch (const std::bad_alloc&) {
-    return false;
-  }
+  parked_.push(entry);
   if (Request* request = source.request()) request->wakes_task = true;
   if (source.kind == WakeSource::Kind::signal)
     awaited_signals_.fetch_or(source.number, std::memory_order_relaxed);

@@ -16,7 +16,8 @@ class Scheduler {
 
   // ---- Called without the endpoint's lock ----
 
-  // Starts the task. The request completes when it has finished.
+  // Starts the task. The request completes when it has finished. If this throws, it has not
+  // started.
   void launch(Request& request, Task task);
   // Advances the tasks that are not parked, and says whether any moved.
   bool run();

@@ -43,7 +43,6 @@ UnexpectedQueue::~UnexpectedQueue() {
 
 UnexpectedMessage& UnexpectedQueue::add(Key key, net::Address from, std::uint8_t kind,
                                         std::span<const std::byte> payload) {
-  table_.make_room();
   const int size = size_class(payload.size());
   Spares& spares = spares_[size];
   void* memory = spares.first;
@@ -80,7 +79,6 @@ void UnexpectedQueue::index_next(Key receive) {
   const Key key(message->key.context,
                 receive.source() == MPI_ANY_SOURCE ? MPI_ANY_SOURCE : message->key.source(),
                 receive.tag() == MPI_ANY_TAG ? MPI_ANY_TAG : message->key.tag());
-  table_.make_room();
   message->entries = new WildcardEntry{{key}, message, message->entries};
   table_.push(*message->entries);
   message = message->newer;

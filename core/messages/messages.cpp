@@ -55,7 +55,7 @@ std::optional<Outcome> probe(Communicator& communicator, Partner from, Request**
       endpoint.matcher().probe(communicator, {context_of(communicator, from), from.rank, from.tag});
   if (found == nullptr) return {};
   if (message != nullptr) {
-    auto extras = std::make_unique<RequestExtras>();
+    std::unique_ptr<RequestExtras, DeleteExtras> extras(new RequestExtras);
     extras->message = found;
     *message = &endpoint.requests().create(Kind::message, communicator, State::pending);
     (*message)->extras = std::move(extras);
@@ -67,6 +67,8 @@ std::optional<Outcome> probe(Communicator& communicator, Partner from, Request**
 
 Request& start_matched_receive(Request& message, const Region& into) {
   const Endpoint::Guard guard(message.endpoint->lock());
+  // The one step that can fail comes first, so that the message can still be received afterwards.
+  if (rts_in(*message.extras->message)) message.endpoint->rendezvous().make_room();
   message.kind = Kind::receive;
   message.set_region(into);
   message.endpoint->matcher().take(message, *std::exchange(message.extras->message, nullptr));

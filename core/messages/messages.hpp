@@ -14,7 +14,7 @@ struct Partner {
   int rank = MPI_PROC_NULL;
   int tag = 0;
   ContextKind kind = ContextKind::user;
-  std::optional<Context> context{};  // of the two ends' own, in the place of the kind's
+  std::optional<Context> context{};  // private to the two ends; it overrides `kind`
 };
 
 inline Context context_of(const Communicator& communicator, const Partner& partner) {

@@ -27,12 +27,15 @@ PartitionedSend::PartitionedSend(Communicator& communicator, const Buffer& buffe
 }
 
 void PartitionedSend::notify(PartitionedNotice::Stage stage) {
-  notice_.stage = stage;
+  PartitionedNotice next = notice_;
+  next.stage = stage;
   // From a task's own copy: this request may be freed before the notice has found room.
   const auto send = [](Communicator& communicator, PartitionedNotice notice, Partner to) -> Task {
     co_await Pending(try_send(communicator, bytes_at(&notice, sizeof notice), to));
   };
-  detach(launch(communicator_, send(communicator_, notice_, partner_)));
+  Request& request = launch(communicator_, send(communicator_, next, partner_));
+  request.complete() ? finish(request) : detach(request);
+  notice_.stage = stage;
 }
 
 void PartitionedSend::on_free() {
@@ -60,8 +63,13 @@ void PartitionedSend::ready(int partition) {
   const std::size_t items = buffer_.count / partitions_;
   const Buffer part = buffer_.slice(static_cast<std::ptrdiff_t>(partition * items), items);
   Endpoint& endpoint = communicator_.endpoint();
-  sends_[partition] = Pending(try_send(
-      communicator_, part, {partner_.rank, partition, ContextKind::user, notice_.context}));
+  try {
+    sends_[partition] = Pending(try_send(
+        communicator_, part, {partner_.rank, partition, ContextKind::user, notice_.context}));
+  } catch (...) {
+    marked_[partition] = false;
+    throw;
+  }
   // Under the lock, since the endpoint may go as soon as the round is over.
   const Endpoint::Guard guard(endpoint.lock());
   if (--unready_ == 0) endpoint.scheduler().wake(WakeSource::event(this));
@@ -80,8 +88,8 @@ void PartitionedReceive::on_free() {
 
 Request& PartitionedReceive::start() {
   for (auto& missing : missing_) missing = partition_bytes();
-  Request& request = task_request(communicator_, Request::Kind::collective);
-  return launch(request, round(request.outcome));
+  return launch(communicator_, Request::Kind::collective,
+                [&](Outcome& outcome) { return round(outcome); });
 }
 
 void PartitionedReceive::note_arrival(std::size_t offset, std::size_t bytes) {

@@ -55,8 +55,9 @@ void exchange(Communicator& communicator, Half out, Half in, bool replace, MPI_S
 }
 
 Request& start_exchange(Communicator& communicator, Half out, Half in, bool replace) {
-  Request& request = task_request(communicator, Request::Kind::compound);
-  return launch(request, exchange_task(communicator, out, in, replace, request.outcome));
+  return launch(communicator, Request::Kind::compound, [&](Outcome& outcome) {
+    return exchange_task(communicator, out, in, replace, outcome);
+  });
 }
 
 Request& plan_message(Communicator& communicator, Half half, Starter starter) {

@@ -57,8 +57,8 @@ void SendBuffer::send(Communicator& communicator, const Region& from, Partner to
   }
   std::vector<std::byte> copy(from.bytes);
   from.read(0, copy);
-  core::detach(launch(task_request(communicator, Request::Kind::compound),
-                      deliver(communicator, std::move(copy), to)));
+  core::detach(launch(communicator, Request::Kind::compound,
+                      [&](Outcome&) { return deliver(communicator, std::move(copy), to); }));
 }
 
 }  // namespace mpix::core

@@ -10,14 +10,27 @@ Outcome Pending::finish(Strand& strand) {
     core::finish(request);
   } catch (const Error& error) {
     // Without its route: the message may have travelled on a communicator that users never see.
+    // After a lack of memory the task must not go on, or it would pass on data that it never got.
+    if (error.error_class() == MPI_ERR_NO_MEM) throw Error(error);
     strand.note(std::make_exception_ptr(Error(error)));
   }
   return outcome;
 }
 
-// The task has ended early, and the buffer may go with it.
+// When an exception ends a task, the buffers in its frame go next, so the operation must be over.
 void Pending::abandon() {
   if (request_->kind == Request::Kind::receive) cancel(*request_);
+  if (std::uncaught_exceptions() > 0 && !request_->complete()) {
+    Waiter waiter(request_->endpoint);
+    for (bool asked = false; !request_->complete(); waiter.step()) {
+      try {
+        if (!asked) cancel(*request_);
+        asked = true;
+      } catch (const std::bad_alloc&) {
+        // The next round tries again.
+      }
+    }
+  }
   detach(*request_);
 }
 
@@ -38,11 +51,6 @@ void run(Communicator& communicator, Task task) {
 Request& task_request(Communicator& communicator, Request::Kind kind) {
   const Endpoint::Guard guard(communicator.endpoint().lock());
   return communicator.endpoint().requests().create(kind, communicator, Request::State::pending);
-}
-
-Request& launch(Request& request, Task task) {
-  request.endpoint->scheduler().launch(request, std::move(task));
-  return request;
 }
 
 }  // namespace mpix::core

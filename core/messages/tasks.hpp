@@ -57,13 +57,25 @@ class Pending {
 // The blocking form: drives the task to its end on this thread, and throws its error.
 void run(Communicator& communicator, Task task);
 
-// The nonblocking form: takes the task as far as it goes now, and leaves the rest to progress.
-// A task that has something to report in its status writes the outcome of a request that it was
-// given beforehand.
 Request& task_request(Communicator& communicator, Request::Kind kind);
-Request& launch(Request& request, Task task);
+
+// The nonblocking form: takes the task that make(outcome) returns as far as it goes now, and leaves
+// the rest to progress. The task may write the outcome, which becomes its request's status.
+template <class Make>
+Request& launch(Communicator& communicator, Request::Kind kind, Make make) {
+  Request& request = task_request(communicator, kind);
+  Endpoint& endpoint = communicator.endpoint();
+  try {
+    endpoint.scheduler().launch(request, make(request.outcome));
+  } catch (...) {
+    const Endpoint::Guard guard(endpoint.lock());
+    endpoint.requests().release(request);
+    throw;
+  }
+  return request;
+}
 inline Request& launch(Communicator& communicator, Task task) {
-  return launch(task_request(communicator, Request::Kind::collective), std::move(task));
+  return launch(communicator, Request::Kind::collective, [&](Outcome&) { return std::move(task); });
 }
 
 }  // namespace mpix::core

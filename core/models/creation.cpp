@@ -272,8 +272,8 @@ class Creation {
       const int home = home_of(static_cast<int>(made.endpoints.size()));
       made.endpoints.push_back(&add_endpoint(std::move(ports), home));
       --share_;
+      if (made.endpoints.size() == 1) ProgressThreadUse::keep();
     }
-    ProgressThreadUse::keep();
     return made;
   }
 

@@ -35,7 +35,7 @@ struct RankSlot : ThreadRank {
   bool taken = false;
 };
 
-// The link that leads to the thread's slot there, or else the null one at the end.
+// The link to this thread's slot in that communicator, or else the null link at the end.
 ThreadRank*& link_to(MPI_Comm handle) {
   ThreadRank** link = &thread_ranks;
   while (*link != nullptr && (*link)->handle != handle) link = &(*link)->next;
@@ -88,7 +88,7 @@ class Threadcomm {
     if (--taken_ == 0) changed_.notify_all();
   }
 
-  // For a thread that ends in its slot. The other ranks cannot know how far it had come.
+  // For a thread that exits while it holds a slot. The other ranks cannot know how far it had come.
   void abandon(RankSlot& slot) {
     const std::lock_guard lock(mutex_);
     slot.taken = false;

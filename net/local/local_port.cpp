@@ -64,8 +64,10 @@ bool LocalLink::peer_gone() {
          (lent_ring_ < 0 || !own.rings[lent_ring_].has_packet());
 }
 
-void LocalLink::send_notice(std::uint8_t kind, int ring) {
+void LocalLink::send_notice(std::uint8_t kind, int ring) try {
   if (!peer_closed() && reserve(0) != nullptr) commit({static_cast<std::uint64_t>(ring), 0, kind});
+} catch (const std::bad_alloc&) {
+  // Like one that finds no room, the notice is left out.
 }
 
 void LocalLink::switch_ring(std::uint8_t kind, int ring) {

@@ -60,6 +60,15 @@ if(NOT MPIX_SANITIZE)
   hazard(flood.out-of-memory flood out-of-memory TIMEOUT 120 ENVIRONMENT MALLOC_ARENA_MAX=1)
 endif()
 
+# It replaces operator new, which a sanitizer does too.
+if(NOT MPIX_SANITIZE)
+  add_executable(mpix_hazard_allocations allocations.cpp)
+  target_link_libraries(mpix_hazard_allocations PRIVATE MPIX::endpoints)
+  foreach(scenario matched-receive exchange partitions truncations cancels starved)
+    hazard(allocations.${scenario} allocations ${scenario} PROCESSES 1 TIMEOUT 20)
+  endforeach()
+endif()
+
 foreach(transport shm mpi)
   set(only ENVIRONMENT MPIX_TRANSPORTS=thread,${transport})
   foreach(scenario interrupted forked leaves-at-once)
