@@ -79,10 +79,10 @@ std::chrono::milliseconds duration(Value value) {
 }
 
 // One or more words between commas or spaces.
-std::vector<std::string> words(Value value) {
+std::vector<std::string> words(Value value, std::string_view separators = ", \t") {
   std::vector<std::string> result;
   while (!value.empty()) {
-    const std::size_t length = std::min(value.find_first_of(", \t"), value.size());
+    const std::size_t length = std::min(value.find_first_of(separators), value.size());
     if (length > 0) result.emplace_back(value.substr(0, length));
     value.remove_prefix(std::min(length + 1, value.size()));
   }
@@ -150,7 +150,7 @@ constexpr Setting table[] = {
     {"MPIX_SHARED_LIBRARIES", "none", "none, or a list of names such as libfoo, foo or libfoo.so.2",
      "Further libraries that the ranks of an mpix-run process share, with all that those need. "
      "Each rank has its own copy of the others.",
-     [](Settings& /*to*/, Value value) { words(value); }},
+     [](Settings& /*to*/, Value value) { words(value, ", :\t\n"); }},
     {"MPIX_VERBS_MODE", "auto", "auto, ud or rc",
      "ud: one QP for each endpoint. rc: also an RC QP for each peer. auto: RC for the first 64 "
      "peers of a small job, and for busy peers in a large one.",
