@@ -37,7 +37,7 @@ Contact TunnelPresence::take_card(Address own, Address peer) noexcept {
   return entry ? std::move(entry.mapped()) : nullptr;
 }
 
-void TunnelPresence::answer_question(std::unique_ptr<Frame> packet) {
+void TunnelPresence::answer_question(std::unique_ptr<Frame>& packet) {
   const FrameHeader header = packet->header;
   const bool from_stranger = !find_card(header.from);
   Answer result = Answer::closed;

@@ -20,7 +20,7 @@ class TunnelPresence final : public Presence {
   Contact take_card(Address own, Address peer) noexcept override;
 
   // For the tunnel's poller.
-  void answer_question(std::unique_ptr<Frame> packet);
+  void answer_question(std::unique_ptr<Frame>& packet);
   void take_answer(const FrameHeader& header);
 
  private:

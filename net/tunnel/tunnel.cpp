@@ -20,6 +20,12 @@ constexpr int most_requests_per_process = 256;
 constexpr int least_requests_per_process = 2;
 constexpr int requests_per_test = 256;
 constexpr int arrivals_per_poll = 64;
+constexpr int most_arriving = 8;
+
+// Posted wildcard receives take a fifth less time for a packet than a matched probe. But on MPICH
+// 5.0.2 over UCX, one that matches an unexpected message from another node never completes. So they
+// are used only on the series that is known to be free of that fault.
+constexpr bool may_listen = MPICH_NUMVERSION < 40100000;
 
 int rank_of(Address address) { return static_cast<int>(process_of(address)); }
 
@@ -182,7 +188,7 @@ bool Tunnel::poll() {
   };
   const std::unique_ptr<std::atomic<bool>, decltype(release)> poller(&polling_);
   const bool worked = !idle() && complete_operations();
-  return (listening_ ? receive() : receive_without_listeners()) || worked;
+  return receive() || worked;
 }
 
 void Tunnel::listen(Listener& listener) {
@@ -191,68 +197,85 @@ void Tunnel::listen(Listener& listener) {
    packet_tag, communicator_, &listener.request);
 }
 
-// Wildcard receives slow the base's matching, so there are none until the tunnel carries messages.
-bool Tunnel::receive_without_listeners() {
-  if (!unfiled_ && wanted_.load(std::memory_order_relaxed)) {
-    for (Listener& listener : listeners_) {
-      listener.packet = Frame::make({.bytes = Frame::max_payload});
-    }
-    for (Listener& listener : listeners_) listen(listener);
-    listening_ = true;
-    return receive();
-  }
-  if (!unfiled_) {
-    int arrived = 0;
+void Tunnel::start_listening() {
+  for (Listener& listener : listeners_)
+    listener.packet = Frame::make({.bytes = Frame::max_payload});
+  for (Listener& listener : listeners_) listen(listener);
+  listening_ = true;
+}
+
+std::unique_ptr<Frame> Tunnel::take_from_listener() {
+  Listener& listener = listeners_[oldest_listener_];
+  int arrived = 0;
+  MPIX_BASE(Test)(&listener.request, &arrived, MPI_STATUS_IGNORE);
+  if (arrived == 0) return nullptr;
+  auto packet = Frame::make(listener.packet->header);
+  std::memcpy(packet->payload(), listener.packet->payload(), packet->header.bytes);
+  listen(listener);
+  oldest_listener_ = (oldest_listener_ + 1) % listeners_.size();
+  return packet;
+}
+
+bool Tunnel::start_receive() {
+  if (matched_ == MPI_MESSAGE_NULL) {
+    int found = 0;
     MPI_Status status;
-    MPIX_BASE(Iprobe)(MPI_ANY_SOURCE, packet_tag, communicator_, &arrived, &status);
-    if (arrived == 0) return false;
-    int bytes = 0;
-    MPIX_BASE(Get_count)(&status, MPI_BYTE, &bytes);
-    if (static_cast<std::size_t>(bytes) > sizeof(FrameHeader) + sizeof(Card)) {
-      // Longer than a question, so it is a message, whose blocking receive might wait for its
-      // sender.
-      wanted_.store(true, std::memory_order_relaxed);
-      return true;
-    }
-    unfiled_ = Frame::make({.bytes = sizeof(Card)});
-    MPIX_BASE(Recv)
-    (&unfiled_->header, bytes, MPI_BYTE, status.MPI_SOURCE, packet_tag, communicator_,
-     MPI_STATUS_IGNORE);
+    MPI_Message message = MPI_MESSAGE_NULL;
+    MPIX_BASE(Improbe)(MPI_ANY_SOURCE, packet_tag, communicator_, &found, &message, &status);
+    if (found == 0) return false;
+    matched_ = message;
+    MPIX_BASE(Get_count)(&status, MPI_BYTE, &matched_bytes_);
   }
-  const std::uint32_t kind = unfiled_->header.kind;
-  if (kind != question && kind != answer) wanted_.store(true, std::memory_order_relaxed);
-  file(*unfiled_);
-  unfiled_.reset();
+  auto packet =
+      Frame::make({.bytes = static_cast<std::uint32_t>(matched_bytes_ - sizeof(FrameHeader))});
+  MPI_Message message = std::exchange(matched_, MPI_MESSAGE_NULL);
+  MPIX_BASE(Imrecv)(&packet->header, matched_bytes_, MPI_BYTE, &message, &packet->request);
+  arriving_.push(std::move(packet));
+  ++arriving_count_;
   return true;
 }
 
+std::unique_ptr<Frame> Tunnel::take_probed() {
+  if (arriving_.empty() && !start_receive()) return nullptr;
+  int arrived = 0;
+  do {
+    MPIX_BASE(Test)(&arriving_.front().request, &arrived, MPI_STATUS_IGNORE);
+  } while (arrived == 0 && arriving_count_ < most_arriving && start_receive());
+  if (arrived == 0) return nullptr;
+  --arriving_count_;
+  const std::uint32_t kind = arriving_.front().header.kind;
+  if (kind != question && kind != answer) wanted_.store(true, std::memory_order_relaxed);
+  return arriving_.pop();
+}
+
 bool Tunnel::receive() {
+  // Wildcard receives slow the base's matching, so there are none until the tunnel carries
+  // messages.
+  if (may_listen && !listening_ && wanted_.load(std::memory_order_relaxed) && arriving_.empty() &&
+      matched_ == MPI_MESSAGE_NULL) {
+    start_listening();
+  }
   int count = 0;
-  for (; count < arrivals_per_poll; ++count) {
-    Listener& listener = listeners_[oldest_listener_];
-    int arrived = 0;
-    MPIX_BASE(Test)(&listener.request, &arrived, MPI_STATUS_IGNORE);
-    if (arrived == 0) break;
-    file(*listener.packet);
-    listen(listener);
-    oldest_listener_ = (oldest_listener_ + 1) % listeners_.size();
+  while (count < arrivals_per_poll) {
+    if (!unfiled_) unfiled_ = listening_ ? take_from_listener() : take_probed();
+    if (!unfiled_) break;
+    file(unfiled_);
     // Looking for a second packet costs a system call, which a lone one should not wait for.
-    if (count == 0 && !std::exchange(streaming_, true)) return true;
+    if (count++ == 0 && !std::exchange(streaming_, true)) return true;
   }
   streaming_ = count > 0;
   return count > 0;
 }
 
-// If it throws, it has done nothing, and is called again for the same packet.
-void Tunnel::file(Frame& arrived) {
-  auto packet = Frame::make(arrived.header);
-  std::memcpy(packet->payload(), arrived.payload(), arrived.header.bytes);
-  switch (arrived.header.kind) {
+// Takes the packet. If it throws, it has done nothing.
+void Tunnel::file(std::unique_ptr<Frame>& packet) {
+  switch (packet->header.kind) {
     case pull: serve_pull(std::move(packet)); break;
-    case question: presence_.answer_question(std::move(packet)); break;
-    case answer: presence_.take_answer(arrived.header); break;
-    default: file_for_endpoint(std::move(packet));
+    case question: presence_.answer_question(packet); break;
+    case answer: presence_.take_answer(packet->header); break;
+    default: file_for_endpoint(packet);
   }
+  packet.reset();
   --balance_;
 }
 
@@ -265,14 +288,14 @@ void Tunnel::serve_pull(std::unique_ptr<Frame> packet) {
   track(std::move(packet));
 }
 
-void Tunnel::file_for_endpoint(std::unique_ptr<Frame> packet) {
+void Tunnel::file_for_endpoint(std::unique_ptr<Frame>& packet) {
   const FrameHeader& header = packet->header;
   std::unique_lock lock(mutex_);
   if (const auto found = queues_.find(header.to); found != queues_.end()) {
     ReceiveQueue& queue = *found->second;
     const Address from = header.from;
     if (header.kind == watch) {
-      queue.watchers.emplace(from, std::move(packet));
+      queue.watchers[from] = std::move(packet);
     } else if (header.kind == unwatch) {
       queue.watchers.erase(from);
     } else {

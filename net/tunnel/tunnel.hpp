@@ -34,7 +34,7 @@ class Tunnel final : public Transport {
   friend class TunnelPort;
   friend class TunnelPresence;
 
-  // A null request with a packet: the packet has arrived, and has yet to be filed.
+  // A wildcard receive. With a null request, its packet has arrived and has yet to be copied out.
   struct Listener {
     MPI_Request request = MPI_REQUEST_NULL;
     std::unique_ptr<Frame> packet;
@@ -58,19 +58,22 @@ class Tunnel final : public Transport {
   void finish(std::unique_ptr<Frame> operation);
 
   void listen(Listener& listener);
+  std::unique_ptr<Frame> take_from_listener();
+  bool start_receive();
+  std::unique_ptr<Frame> take_probed();
+  void start_listening();
   bool receive();
-  bool receive_without_listeners();
-  void file(Frame& arrived);
+  void file(std::unique_ptr<Frame>& packet);
   void serve_pull(std::unique_ptr<Frame> packet);
-  void file_for_endpoint(std::unique_ptr<Frame> packet);
+  void file_for_endpoint(std::unique_ptr<Frame>& packet);
 
   MPI_Comm communicator_;
   int tag_bound_ = 0;
   std::atomic<std::int64_t> balance_{0};
-  std::atomic<int> outstanding_{0};                 // requests of the base, but for the listeners'
+  std::atomic<int> outstanding_{0};                 // requests of the base, but for arrivals
   std::vector<std::atomic<int>> outstanding_with_;  // the same, for each process
   std::atomic<int> fetches_{0};
-  std::atomic<bool> wanted_{false};
+  std::atomic<bool> wanted_{false};  // it carries messages, and not only questions
   std::atomic<bool> served_since_tick_{false};
   TunnelPresence presence_{*this};
 
@@ -79,8 +82,12 @@ class Tunnel final : public Transport {
   std::array<Listener, 4> listeners_;
   std::size_t oldest_listener_ = 0;
   bool listening_ = false;
+  MPI_Message matched_ = MPI_MESSAGE_NULL;  // waits for memory
+  int matched_bytes_ = 0;
+  FrameQueue arriving_;
+  int arriving_count_ = 0;
+  std::unique_ptr<Frame> unfiled_;  // has arrived, and waits for memory
   bool streaming_ = false;
-  std::unique_ptr<Frame> unfiled_;  // received before there were listeners
   FrameQueue operations_;
 
   std::mutex mutex_;  // guards what follows; never held in a call of the base

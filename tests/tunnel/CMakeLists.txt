@@ -15,5 +15,7 @@ add_executable(tunnel_stopped_peer stopped_peer.c)
 target_link_libraries(tunnel_stopped_peer PRIVATE mpix_job mpix_polite_base)
 target_include_directories(tunnel_stopped_peer PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(tunnel_stopped_peer PRIVATE -Wno-stringop-overflow)
+# The base is to take each process for a node, as where the tunnel is used. Within a node, MPICH 5
+# has one pool of cells for all peers, and a stopped one blocks even a plain program's other sends.
 mpix_add_mpi_test(NAME tunnel.stopped-peer PROCESSES 3 COMMAND tunnel_stopped_peer
-                  ENVIRONMENT MPIX_TRANSPORTS=mpi TIMEOUT 120)
+                  ENVIRONMENT MPIX_TRANSPORTS=mpi MPIR_CVAR_NOLOCAL=1 TIMEOUT 120)
