@@ -5,8 +5,8 @@ namespace mpix::core {
 
 Endpoint::Endpoint(net::Transports& transports, net::Ports ports, int home, bool may_bias,
                    Clients::Callback on_retirement)
-    : lock_(may_bias),
-      ports_(std::move(ports)),
+    : ports_(std::move(ports)),
+      lock_(may_bias),
       local_(*ports_.local),
       clients_(on_retirement),
       transports_(transports),

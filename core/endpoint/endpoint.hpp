@@ -104,14 +104,15 @@ class alignas(4096) Endpoint final : private net::Receiver {
   void lost(net::Address address, const std::string& reason) override;
   bool poll_ports(bool sweep);
 
-  threads::BiasedLock lock_;
+  net::Ports ports_;  // outlives the other parts
+  // What a small message touches comes next, on few cache lines.
+  alignas(64) threads::BiasedLock lock_;
   std::atomic<std::uint32_t> polls_{0};
   PendingWork pending_;
-  net::Ports ports_;
   net::local::LocalPort& local_;
   RequestPool requests_{*this};
-  Sender sender_{*this};
   Matcher matcher_{*this};
+  Sender sender_{*this};
   Rendezvous rendezvous_{*this};
   PeerTable peers_{*this};
   Scheduler scheduler_{*this};
