@@ -11,7 +11,6 @@
 #include <cstring>
 #include <map>
 #include <new>
-#include <source_location>
 #include <string>
 #include <vector>
 
@@ -26,9 +25,9 @@ std::atomic<bool> refuses_all = false;  // on every thread
 std::array<MPI_Comm, 2> ranks;
 constexpr int large = 64 << 10;
 
-void check(bool condition, std::source_location where = std::source_location::current()) {
+void check(bool condition, int line = __builtin_LINE()) {
   if (condition) return;
-  std::fprintf(stderr, "the check in line %u has failed\n", where.line());
+  std::fprintf(stderr, "the check in line %d has failed\n", line);
   MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
