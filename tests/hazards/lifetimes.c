@@ -61,11 +61,19 @@ static void exchange_interrupted(MPI_Comm comm, int rank, int size) {
   timer_delete(timer);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+/* UBSan opens a pipe for a moment to test an address, and another thread may be doing so. */
+static const char count_descriptors[] =
+    "n=0; for f in /proc/self/fd/*; do [ -p $f ] || n=$((n + 1)); done; exit $n";
+#else
+static const char count_descriptors[] = "set -- /proc/self/fd/*; exit $#";
+#endif
+
 static int descriptors_of_a_child(void) {
   const pid_t child = fork();
   CHECK(child >= 0);
   if (child == 0) {
-    execl("/bin/sh", "sh", "-c", "set -- /proc/self/fd/*; exit $#", NULL);
+    execl("/bin/sh", "sh", "-c", count_descriptors, NULL);
     _exit(0);
   }
   int status;
