@@ -63,13 +63,17 @@ std::unique_ptr<SharedMapping> SharedMapping::open(const Name& name, std::size_t
   if (mapping->descriptor_ < 0) refuse("opening " + path);
   if (!leads_to(fmt::format("/proc/self/fd/{}", mapping->descriptor_), name.id)) return nullptr;
   mapping->map();
-  close(std::exchange(mapping->descriptor_, -1));
+  mapping->close_name();
   return mapping;
 }
 
 SharedMapping::~SharedMapping() {
   if (data_ != nullptr) munmap(data_, bytes_);
-  if (descriptor_ >= 0) close(descriptor_);
+  close_name();
+}
+
+void SharedMapping::close_name() {
+  if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
 }
 
 void SharedMapping::map() {

@@ -39,6 +39,8 @@ class SharedMapping {
   bool reserve(const void* start, std::size_t bytes) const;
   // For the owner. Gives the whole pages between the two back to the system.
   void discard(const void* start, const void* end) const;
+  // For the owner, once all others have opened it. The two calls above must not follow.
+  void close_name();
 
  private:
   void map();

@@ -49,6 +49,7 @@ using Info = HandleKind<MPI_Info, MPI_INFO_NULL>;
 using Message = HandleKind<MPI_Message, MPI_MESSAGE_NULL>;
 using Op = HandleKind<MPI_Op, MPI_OP_NULL>;
 using Request = HandleKind<MPI_Request, MPI_REQUEST_NULL>;
+using Win = HandleKind<MPI_Win, MPI_WIN_NULL>;
 
 // Holds the handle of any object that has attributes, and is passed as that handle would be.
 using AnyHandle = int;
@@ -110,6 +111,10 @@ inline constexpr int added_error_step = 256;
 constexpr std::optional<int> predefined_keyval(int keyval) {
   if (keyval < MPI_TAG_UB || keyval > MPI_APPNUM + 1) return {};
   return keyval - (keyval - MPI_TAG_UB) % 2;
+}
+constexpr std::optional<int> predefined_window_keyval(int keyval) {
+  if (keyval < MPI_WIN_BASE || keyval > MPI_WIN_MODEL + 1) return {};
+  return keyval - (keyval - MPI_WIN_BASE) % 2;
 }
 
 }  // namespace mpix::abi

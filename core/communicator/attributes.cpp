@@ -2,6 +2,7 @@
 #include "core/communicator/attributes.hpp"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "core/error.hpp"
@@ -42,6 +43,7 @@ Keyval::~Keyval() {
     keyvals().entries.erase(value);
   }
   (kind == KeyvalKind::datatype ? MPIX_BASE(Type_free_keyval)
+   : kind == KeyvalKind::window ? MPIX_BASE(Win_free_keyval)
                                 : MPIX_BASE(Comm_free_keyval))(&value);
 }
 
@@ -55,7 +57,8 @@ std::shared_ptr<Keyval> checked_keyval(KeyvalKind kind, int value) {
   auto keyval = find_keyval(value);
   if (!keyval || keyval->kind != kind) {
     fail(MPI_ERR_KEYVAL, "{:#x} is not a keyval that MPI_{}_create_keyval made, or has been freed",
-         static_cast<unsigned>(value), kind == KeyvalKind::datatype ? "Type" : "Comm");
+         static_cast<unsigned>(value),
+         std::array{"Comm", "Type", "Win"}[static_cast<std::size_t>(kind)]);
   }
   return keyval;
 }

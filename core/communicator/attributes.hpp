@@ -1,4 +1,5 @@
-// The attributes of a communicator or datatype, and the process's keyvals with their callbacks.
+// The attributes of a communicator, datatype or window, and the process's keyvals with their
+// callbacks.
 #pragma once
 
 #include <memory>
@@ -32,7 +33,7 @@ struct Callbacks {
   DeleteProxy* delete_proxy = nullptr;
 };
 
-enum class KeyvalKind { communicator, datatype };
+enum class KeyvalKind { communicator, datatype, window };
 
 void note_keyval(KeyvalKind kind, int keyval, const Callbacks& callbacks);
 void note_proxies(int keyval, Callbacks::CopyProxy* copy, Callbacks::DeleteProxy* erase);

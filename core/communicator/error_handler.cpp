@@ -17,21 +17,25 @@
 namespace mpix::core {
 namespace {
 
-struct PlainFunction {
+struct PlainCall {
   void operator()(void* handle, int code) const {
-    constexpr int kind_communicator = 0;
-    auto* communicator = static_cast<MPI_Comm*>(handle);
-    proxy != nullptr ? proxy(kind_communicator, communicator, &code, function)
-                     : function(communicator, &code);
+    proxy != nullptr ? proxy(kind, handle, &code, function) : function(handle, &code);
   }
 
-  MPI_Comm_errhandler_function* function;
+  ErrorHandler::Kind kind;
+  ErrorHandler::PlainFunction* function;
   ErrorHandler::Proxy* proxy = nullptr;
+};
+
+struct UserHandler {
+  ErrorHandler::Kind kind{};
+  ErrorHandler::Function function;
+  std::size_t references = 0;  // beyond those that the base knows of
 };
 
 struct Functions {
   std::mutex mutex;
-  std::unordered_map<MPI_Errhandler, ErrorHandler::Function> by_handle;
+  std::unordered_map<MPI_Errhandler, UserHandler> by_handle;
 };
 
 Functions& functions() {
@@ -42,20 +46,6 @@ Functions& functions() {
 bool predefined(MPI_Errhandler handle) {
   return handle == MPI_ERRORS_RETURN || handle == MPI_ERRORS_ARE_FATAL ||
          handle == MPI_ERRORS_ABORT;
-}
-
-// The base counts references only for handlers that pass through one of its communicators.
-MPI_Errhandler add_reference(MPI_Errhandler handle) {
-  if (predefined(handle)) return handle;
-  const MPI_Comm carrier = runtime().private_self();
-  const std::lock_guard lock(functions().mutex);
-  if (!functions().by_handle.contains(handle) ||
-      MPIX_BASE(Comm_set_errhandler)(carrier, handle) != MPI_SUCCESS) {
-    fail(MPI_ERR_ARG, "{:#x} is not an error handler for communicators", abi::number_of(handle));
-  }
-  MPIX_BASE(Comm_get_errhandler)(carrier, &handle);
-  MPIX_BASE(Comm_set_errhandler)(carrier, MPI_ERRORS_RETURN);
-  return handle;
 }
 
 // The launcher kills the job on an abort, without reading what is left in our pipes.
@@ -79,24 +69,43 @@ void abort_job(int status) {
   std::_Exit(status);
 }
 
-void ErrorHandler::note(MPI_Errhandler handle, MPI_Comm_errhandler_function* function) {
-  note(handle, PlainFunction{function});
+void ErrorHandler::note(MPI_Errhandler handle, Kind kind, PlainFunction* function) {
+  note(handle, kind, PlainCall{kind, function});
 }
 
-void ErrorHandler::note(MPI_Errhandler handle, Function function) {
+void ErrorHandler::note(MPI_Errhandler handle, Kind kind, Function function) {
   const std::lock_guard lock(functions().mutex);
-  functions().by_handle[handle] = std::move(function);
+  functions().by_handle[handle] = {kind, std::move(function)};
 }
 
 void ErrorHandler::note_proxy(MPI_Errhandler handle, Proxy* proxy) {
   const std::lock_guard lock(functions().mutex);
   const auto found = functions().by_handle.find(handle);
   if (found == functions().by_handle.end()) return;
-  if (auto* plain = found->second.target<PlainFunction>()) plain->proxy = proxy;
+  if (auto* plain = found->second.function.target<PlainCall>()) plain->proxy = proxy;
 }
 
-ErrorHandler::Pointer ErrorHandler::from(MPI_Errhandler handle) {
-  return std::make_shared<ErrorHandler>(add_reference(handle));
+bool ErrorHandler::drop_reference(MPI_Errhandler handle) {
+  const std::lock_guard lock(functions().mutex);
+  const auto found = functions().by_handle.find(handle);
+  if (found == functions().by_handle.end() || found->second.references == 0) return false;
+  --found->second.references;
+  return true;
+}
+
+ErrorHandler::Pointer ErrorHandler::from(MPI_Errhandler handle, Kind kind,
+                                         std::optional<ErrorSource> owner) {
+  if (!predefined(handle)) {
+    constexpr std::array names{"communicators", "files", "windows"};
+    const std::lock_guard lock(functions().mutex);
+    const auto found = functions().by_handle.find(handle);
+    if (found == functions().by_handle.end() || found->second.kind != kind) {
+      fail(MPI_ERR_ARG, "{:#x} is not an error handler for {}", abi::number_of(handle),
+           names[static_cast<std::size_t>(kind)]);
+    }
+    ++found->second.references;
+  }
+  return std::make_shared<ErrorHandler>(handle, owner);
 }
 
 ErrorHandler::Pointer ErrorHandler::of_base(MPI_Comm communicator) {
@@ -105,24 +114,30 @@ ErrorHandler::Pointer ErrorHandler::of_base(MPI_Comm communicator) {
   return std::make_shared<ErrorHandler>(handle);
 }
 
-ErrorHandler::ErrorHandler(MPI_Errhandler handle) : handle_(handle) {
+ErrorHandler::ErrorHandler(MPI_Errhandler handle, std::optional<ErrorSource> owner)
+    : handle_(handle), owner_(owner) {
   const std::lock_guard lock(functions().mutex);
   const auto found = functions().by_handle.find(handle);
-  if (found != functions().by_handle.end()) function_ = found->second;
+  if (found != functions().by_handle.end()) function_ = found->second.function;
 }
 
 ErrorHandler::~ErrorHandler() {
-  if (!predefined(handle_) && Runtime::running()) MPIX_BASE(Errhandler_free)(&handle_);
+  if (!predefined(handle_) && !drop_reference(handle_) && Runtime::running())
+    MPIX_BASE(Errhandler_free)(&handle_);
 }
 
-MPI_Errhandler ErrorHandler::hand_out() const { return add_reference(handle_); }
+MPI_Errhandler ErrorHandler::hand_out() const {
+  const std::lock_guard lock(functions().mutex);
+  if (!predefined(handle_)) ++functions().by_handle[handle_].references;
+  return handle_;
+}
 
 bool ErrorHandler::fatal() const {
   return handle_ == MPI_ERRORS_ARE_FATAL || handle_ == MPI_ERRORS_ABORT;
 }
 
 void ErrorHandler::call(ErrorSource source, int code) const {
-  if (function_) function_(source.address(), code);
+  if (function_) function_(owner_.value_or(source).address(), code);
   if (!fatal()) return;
   std::array<char, MPI_MAX_ERROR_STRING> base_string{};
   const auto ours = string_of_code(code);

@@ -30,19 +30,31 @@ class ErrorHandler {
   using Pointer = std::shared_ptr<const ErrorHandler>;
   using Function = std::function<void(void* handle, int code)>;
 
+  // The numbers are those that the base's C++ bindings use.
+  enum class Kind { communicator, file, window };
+  // A user's function of any kind. The kinds differ only in what the first parameter points to.
+  using PlainFunction = void(void* handle, int* code, ...);
+
   // Tells what function stands behind a handle that the base has just made.
-  static void note(MPI_Errhandler handle, MPI_Comm_errhandler_function* function);
-  static void note(MPI_Errhandler handle, Function function);
+  static void note(MPI_Errhandler handle, Kind kind, PlainFunction* function);
+  static void note(MPI_Errhandler handle, Kind kind, Function function);
   // A handler that the base's C++ bindings have made must be called through their `proxy`.
-  using Proxy = void(int kind, MPI_Comm*, int* code, MPI_Comm_errhandler_function*);
+  using Proxy = void(Kind kind, void* handle, int* code, PlainFunction*);
   static void note_proxy(MPI_Errhandler handle, Proxy* proxy);
 
-  // Throws MPI_ERR_ARG unless it is a handler for communicators. The user may then free it.
-  static Pointer from(MPI_Errhandler handle);
+  // The base counts only the references that its own objects hold and give out, so the others are
+  // counted here. This drops one of those. If there is none, the caller must tell the base.
+  static bool drop_reference(MPI_Errhandler handle);
+
+  // Throws MPI_ERR_ARG unless it is a handler of that kind. The user may then free it.
+  // A window or file names itself as `owner`, and is then the source of every error: those of its
+  // requests come by way of a communicator that the user never sees.
+  static Pointer from(MPI_Errhandler handle, Kind kind = Kind::communicator,
+                      std::optional<ErrorSource> owner = {});
   static Pointer of_base(MPI_Comm communicator);
 
   // Takes over one reference to the handle.
-  explicit ErrorHandler(MPI_Errhandler handle);
+  explicit ErrorHandler(MPI_Errhandler handle, std::optional<ErrorSource> owner = {});
   ~ErrorHandler();
   ErrorHandler(const ErrorHandler&) = delete;
   ErrorHandler& operator=(const ErrorHandler&) = delete;
@@ -56,6 +68,7 @@ class ErrorHandler {
 
  private:
   MPI_Errhandler handle_;
+  std::optional<ErrorSource> owner_;
   Function function_;
 };
 

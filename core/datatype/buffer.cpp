@@ -95,12 +95,12 @@ Blocks cut(const Cursor& cursor, std::size_t size) {
   return count * size;
 }
 
+}  // namespace
+
 Piece layout_of(const Buffer& buffer) {
   if (buffer.contiguous()) return Piece::run(buffer.bytes(), buffer.type->true_lower_bound());
   return repeat_in_place(*buffer.type->layout(), buffer.count, buffer.type->extent());
 }
-
-}  // namespace
 
 void copy_scattered(const Buffer& from, std::size_t from_offset, const Buffer& into,
                     std::size_t into_offset, std::size_t bytes) {

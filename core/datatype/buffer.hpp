@@ -29,6 +29,9 @@ inline Buffer bytes_at(const void* address, std::size_t bytes) {
   return {static_cast<std::byte*>(const_cast<void*>(address)), bytes, &byte_datatype()};
 }
 
+// Where the bytes lie, counted from the origin. It may point into the type.
+Piece layout_of(const Buffer& buffer);
+
 // The out-of-line parts of what follows.
 void check_unusual_buffer(const void* address, MPI_Count count, const Datatype& type);
 void copy_scattered(const Buffer& from, std::size_t from_offset, const Buffer& into,

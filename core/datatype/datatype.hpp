@@ -43,6 +43,9 @@ class alignas(64) Datatype {
   // Null for a type that is one value.
   const Piece* layout() const { return layout_; }
   Arithmetic arithmetic() const { return arithmetic_; }
+  bool predefined() const { return !counted_; }
+  // The predefined type that all its data has, or null if it mixes several.
+  const Datatype* element() const { return counted_ ? learnt_element() : this; }
 
   // An operation that outlives its call holds the type; its handle then stays valid too.
   // Both cost nothing for predefined types, and may be called under an endpoint's lock.
@@ -57,6 +60,7 @@ class alignas(64) Datatype {
 
  private:
   friend struct LearntDatatype;
+  const Datatype* learnt_element() const;
   void add_hold() const;
   void drop_hold() const;
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 #include <list>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -99,6 +100,7 @@ class Arguments {
 struct Item {
   Piece layout;
   std::ptrdiff_t extent;
+  MPI_Datatype element = MPI_DATATYPE_NULL;
   mutable const Piece* kept = nullptr;  // the store's copy of `layout`, once one is needed
 };
 
@@ -111,18 +113,22 @@ class Decoder {
 
   // Parts are decoded before the types that hold them, and each only once. The stack is on the
   // heap, since types may nest deeper than a thread's stack allows.
-  Piece decode(MPI_Datatype root) {
+  DecodedType decode(MPI_Datatype root) {
     visit(root);
     while (!unfinished_.empty()) {
       Unfinished& top = unfinished_.back();
       if (top.visited_parts < top.arguments.type_count()) {
         visit(top.arguments.type(top.visited_parts++));
       } else {
-        remember(top.handle, layout(top.arguments));
+        element_.reset();
+        const Piece piece = layout(top.arguments);
+        const bool one_part = top.arguments.type_count() == 1;
+        remember(top.handle, piece,
+                 one_part ? item(top.arguments.type()).element : element_.value_or(MPI_BYTE));
         unfinished_.pop_back();
       }
     }
-    return item(root).layout;
+    return {item(root).layout, item(root).element};
   }
 
  private:
@@ -140,12 +146,12 @@ class Decoder {
     if (const TypeEnvelope envelope(handle); envelope.derived()) {
       unfinished_.emplace_back(handle, envelope);
     } else {
-      remember(handle, predefined(handle));
+      remember(handle, predefined(handle), handle);
     }
   }
 
-  void remember(MPI_Datatype handle, const Piece& layout) {
-    known_.emplace(handle, Item{layout, query_bounds(handle).extent});
+  void remember(MPI_Datatype handle, const Piece& layout, MPI_Datatype element) {
+    known_.emplace(handle, Item{layout, query_bounds(handle).extent, element});
   }
   const Item& item(MPI_Datatype handle) const { return known_.at(handle); }
 
@@ -185,6 +191,8 @@ class Decoder {
 
   Piece items(const Item& old, MPI_Count count) {
     Piece result = repeat_in_place(old.layout, count, old.extent);
+    if (result.size() != 0)
+      element_ = element_.value_or(old.element) == old.element ? old.element : MPI_DATATYPE_NULL;
     if (result.children != &old.layout) return result;
     if (old.kept == nullptr) old.kept = &store_.keep(old.layout);
     result.children = old.kept;
@@ -267,6 +275,7 @@ class Decoder {
   }
 
   LayoutStore& store_;
+  std::optional<MPI_Datatype> element_;  // of the blocks of the current type that hold data
   std::unordered_map<MPI_Datatype, Item> known_;
   std::list<Unfinished> unfinished_;
 };
@@ -283,7 +292,7 @@ bool TypeEnvelope::derived() const {
          combiner != MPI_COMBINER_F90_REAL && combiner != MPI_COMBINER_F90_COMPLEX;
 }
 
-Piece decode_layout(MPI_Datatype handle, LayoutStore& store) {
+DecodedType decode_datatype(MPI_Datatype handle, LayoutStore& store) {
   return Decoder(store).decode(handle);
 }
 

@@ -8,8 +8,13 @@
 
 namespace mpix::core {
 
+struct DecodedType {
+  Piece layout;
+  MPI_Datatype element;  // the predefined type of all its data, or else MPI_DATATYPE_NULL
+};
+
 // The handle must be valid, or the base raises an error of its own.
-Piece decode_layout(MPI_Datatype handle, LayoutStore& store);
+DecodedType decode_datatype(MPI_Datatype handle, LayoutStore& store);
 Bounds query_bounds(MPI_Datatype handle);
 
 struct TypeEnvelope {

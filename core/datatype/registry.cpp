@@ -15,13 +15,13 @@ namespace mpix::core {
 
 struct LearntDatatype : Datatype {
   LearntDatatype(MPI_Datatype handle, bool counted, Arithmetic arithmetic = {})
-      : root(decode_layout(handle, store)) {
-    static_cast<Datatype&>(*this) = Datatype(handle, root, query_bounds(handle), arithmetic);
+      : root(decode_datatype(handle, store)) {
+    static_cast<Datatype&>(*this) = Datatype(handle, root.layout, query_bounds(handle), arithmetic);
     counted_ = counted;
   }
 
   LayoutStore store;
-  Piece root;
+  DecodedType root;
   // The table has one hold. Apart from the rest, which every message reads.
   alignas(64) mutable std::atomic<std::size_t> holds{1};
   mutable const LearntDatatype* next_released = nullptr;
@@ -75,6 +75,11 @@ void add_permanent(MPI_Datatype handle, Arithmetic arithmetic) {
 }
 
 }  // namespace
+
+const Datatype* Datatype::learnt_element() const {
+  const MPI_Datatype element = static_cast<const LearntDatatype*>(this)->root.element;
+  return element != MPI_DATATYPE_NULL ? &find_datatype(element) : nullptr;
+}
 
 void Datatype::add_hold() const {
   static_cast<const LearntDatatype*>(this)->holds.fetch_add(1, std::memory_order_relaxed);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "core/endpoint/listeners.hpp"
 #include "core/endpoint/matcher.hpp"
 #include "core/endpoint/peer_table.hpp"
 #include "core/endpoint/pending_work.hpp"
@@ -41,6 +42,7 @@ class alignas(4096) Endpoint final : private net::Receiver {
   Sender& sender() { return sender_; }
   Rendezvous& rendezvous() { return rendezvous_; }
   Scheduler& scheduler() { return scheduler_; }
+  Listeners& listeners() { return listeners_; }
   PendingWork& pending() { return pending_; }
 
   // ---- Polls, called without the lock. Each says whether anything happened. ----
@@ -117,6 +119,7 @@ class alignas(4096) Endpoint final : private net::Receiver {
   PeerTable peers_{*this};
   Scheduler scheduler_{*this};
   Clients clients_;
+  Listeners listeners_;
   net::Transports& transports_;
   int home_;
 };

@@ -1,22 +1,15 @@
 // Works through the peers that have something to send.
 #include "core/endpoint/sender.hpp"
 
+#include <algorithm>
+
 #include "core/endpoint/endpoint.hpp"
 
 namespace mpix::core {
 namespace {
 
 constexpr int backlog_per_poll = 256;
-
-bool send_replies(Peer& peer) {
-  const std::size_t before = peer.replies.size();
-  for (; !peer.replies.empty(); peer.replies.pop_front()) {
-    const Reply& reply = peer.replies.front();
-    const std::size_t bytes = reply.payload.size();
-    if (!peer.emit(reply.envelope, bytes_at(reply.payload.data(), bytes), 0, bytes)) break;
-  }
-  return peer.replies.size() != before;
-}
+constexpr std::size_t most_spare_replies = 32;
 
 }  // namespace
 
@@ -48,7 +41,30 @@ void Sender::start(Request& send, Peer& peer, bool synchronous) {
 
 void Sender::queue_reply(net::Contact to, const net::Envelope& envelope,
                          std::span<const std::byte> payload) {
-  new_replies_.push_back({std::move(to), envelope, {payload.begin(), payload.end()}});
+  std::ranges::copy(payload, queue_reply(std::move(to), envelope, payload.size()).begin());
+}
+
+std::span<std::byte> Sender::queue_reply(net::Contact to, const net::Envelope& envelope,
+                                         std::size_t bytes) {
+  Reply& reply = spare_replies_.empty() ? spare_replies_.emplace_back() : spare_replies_.front();
+  reply.payload.resize(bytes);
+  reply.to = std::move(to);
+  reply.envelope = envelope;
+  new_replies_.splice(new_replies_.end(), spare_replies_, spare_replies_.begin());
+  return reply.payload;
+}
+
+bool Sender::send_replies(Peer& peer) {
+  const std::size_t before = peer.replies.size();
+  while (!peer.replies.empty()) {
+    Reply& reply = peer.replies.front();
+    const std::size_t bytes = reply.payload.size();
+    if (!peer.emit(reply.envelope, bytes_at(reply.payload.data(), bytes), 0, bytes)) break;
+    reply.to.reset();
+    spare_replies_.splice(spare_replies_.begin(), peer.replies, peer.replies.begin());
+    if (spare_replies_.size() > most_spare_replies) spare_replies_.pop_back();
+  }
+  return peer.replies.size() != before;
 }
 
 void Sender::route_replies() try {
@@ -119,6 +135,7 @@ void Sender::give_up(Peer& peer) {
   }
   endpoint_.rendezvous().abandon(peer);
   endpoint_.matcher().fail_receives_from_lost_peers();
+  for (const auto& entry : endpoint_.listeners().all()) entry.second->lose(peer);
 }
 
 const Peer* Sender::destination_of(const Request& send) const {

@@ -17,6 +17,13 @@ class Sender {
   // For packet handlers. The packet goes after the poll, in order with other replies to that peer.
   void queue_reply(net::Contact to, const net::Envelope& envelope,
                    std::span<const std::byte> payload);
+  // The same, with a payload that the caller fills before the handler returns.
+  std::span<std::byte> queue_reply(net::Contact to, const net::Envelope& envelope,
+                                   std::size_t bytes);
+  // For replies that were made ahead, since this cannot fail.
+  void queue_replies(std::list<Reply>& replies) {
+    new_replies_.splice(new_replies_.end(), replies);
+  }
   // The peer has something to send, or has been lost.
   void schedule(Peer& peer);
 
@@ -30,12 +37,14 @@ class Sender {
  private:
   void route_replies();
   bool advance(Peer& peer);
+  bool send_replies(Peer& peer);
   bool send_backlog(Peer& peer);
   void give_up(Peer& peer);
 
   IntrusiveQueue<Peer> scheduled_;
   std::list<Reply> new_replies_;  // their peers may have no links yet
   Endpoint& endpoint_;
+  std::list<Reply> spare_replies_;  // with their memory
 };
 
 }  // namespace mpix::core

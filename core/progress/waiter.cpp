@@ -27,6 +27,10 @@ bool look_around(Endpoint* endpoint, const Need& need = {}) {
     worked = endpoint != nullptr ? endpoint->progress_fully(true) : transports().serve();
     if (!worked && endpoint != nullptr && endpoint->matcher().throttles())
       worked = endpoint->grant_credit(need);
+    if (!worked && endpoint != nullptr && endpoint->listeners().expect_answers()) {
+      const Endpoint::Guard guard(endpoint->lock());
+      endpoint->listeners().remind();
+    }
     // In MPI_Finalize no progress thread reads the events that show a resting port's work.
     if (!progress_thread_runs() && count_endpoints() > 0) transports().serve(true);
     worked |= help_others(endpoint);

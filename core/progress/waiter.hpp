@@ -32,6 +32,9 @@ class Waiter {
   // Tells flow control that only this request's sender is awaited. The request may be null.
   void focus_on(const Request* request) { need_ = {Need::one_request, request}; }
 
+  // Whether the next pause may sleep.
+  bool armed() const { return ticket_.has_value(); }
+
   // Something has happened.
   void reset() {
     backoff_.reset();

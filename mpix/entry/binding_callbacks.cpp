@@ -38,22 +38,28 @@ int create_op(Forward base, MPIX_User_function_x* function, MPIX_Destructor_func
   return MPI_SUCCESS;
 }
 
-// A communicator of ours holds a reference to the base's handler, and so keeps the state alive.
-int create_errhandler(Forward base, MPIX_Comm_errhandler_function_x* function,
+// An object of ours holds a reference to the base's handler, and so keeps the state alive.
+template <core::ErrorHandler::Kind kind, class Handle>
+int create_errhandler(Forward base, void (*function)(Handle, int, void*),
                       MPIX_Destructor_function* /*destructor*/, void* state,
                       MPI_Errhandler* handle) {
   const int code = base();
   if (code != MPI_SUCCESS) return code;
-  core::ErrorHandler::note(*handle, [function, state](void* communicator, int error) {
-    function(*static_cast<MPI_Comm*>(communicator), error, state);
+  core::ErrorHandler::note(*handle, kind, [function, state](void* object, int error) {
+    function(*static_cast<Handle*>(object), error, state);
   });
   return MPI_SUCCESS;
 }
 
+using enum core::ErrorHandler::Kind;
+
 }  // namespace
 
 MPIX_ENTRY_NAMED(MPIX_Op_create_x, 5, Custom<create_op>)
-MPIX_ENTRY_NAMED(MPIX_Comm_create_errhandler_x, 4, Custom<create_errhandler>)
+MPIX_ENTRY_NAMED(MPIX_Comm_create_errhandler_x, 4,
+                 Custom<create_errhandler<communicator, MPI_Comm>>)
+MPIX_ENTRY_NAMED(MPIX_File_create_errhandler_x, 4, Custom<create_errhandler<file, MPI_File>>)
+MPIX_ENTRY_NAMED(MPIX_Win_create_errhandler_x, 4, Custom<create_errhandler<window, MPI_Win>>)
 
 #else
 

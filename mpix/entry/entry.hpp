@@ -17,7 +17,9 @@
 
 namespace mpix::core {
 class Communicator;
-}
+class ErrorHandler;
+class ErrorSource;
+}  // namespace mpix::core
 
 namespace mpix::entry {
 
@@ -28,6 +30,9 @@ struct Call {
 // In a catch block: passes the exception to the communicator's error handler, or to the one
 // for calls without a communicator, and returns the code.
 [[gnu::cold]] int report_exception(const char* call, core::Communicator* communicator) noexcept;
+// The same for a call on a window or file, whose handler takes every error.
+[[gnu::cold]] int report_exception(const char* call, core::ErrorSource source,
+                                   const core::ErrorHandler& handler) noexcept;
 
 // What the base last raised on this thread through mpix-run's handler.
 [[gnu::visibility("hidden")]] inline constinit thread_local int raised_by_base = MPI_SUCCESS;

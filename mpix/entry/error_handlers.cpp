@@ -33,11 +33,18 @@ core::RoutedError route_current_error(const char* call, Communicator* communicat
   }
 }
 
-int create_errhandler(Forward base, MPI_Comm_errhandler_function* function,
-                      MPI_Errhandler* handle) {
+template <ErrorHandler::Kind kind>
+constexpr auto create_errhandler = [](Forward base, auto* function, MPI_Errhandler* handle) {
   const int code = base();
-  if (code == MPI_SUCCESS) ErrorHandler::note(*handle, function);
+  if (code == MPI_SUCCESS)
+    ErrorHandler::note(*handle, kind, reinterpret_cast<ErrorHandler::PlainFunction*>(function));
   return code;
+};
+
+int free_errhandler(Forward base, MPI_Errhandler* handle) {
+  if (handle == nullptr || !ErrorHandler::drop_reference(*handle)) return base();
+  *handle = MPI_ERRHANDLER_NULL;
+  return MPI_SUCCESS;
 }
 
 void set_errhandler(Communicator& communicator, MPI_Errhandler handle) {
@@ -61,6 +68,13 @@ int abort(Forward base, MPI_Comm handle, int status) {
 
 }  // namespace
 
+int report_exception(const char* call, core::ErrorSource source,
+                     const ErrorHandler& handler) noexcept {
+  const int code = core::current_error().code_for(call);
+  handler.call(source, code);
+  return code;
+}
+
 int report_exception(const char* call, Communicator* communicator) noexcept {
   const core::RoutedError error = route_current_error(call, communicator);
   const int code = error.code_for(call);
@@ -68,8 +82,11 @@ int report_exception(const char* call, Communicator* communicator) noexcept {
   return code;
 }
 
-MPIX_ENTRY(Comm_create_errhandler, 2, Custom<create_errhandler>)
-MPIX_ENTRY(Errhandler_create, 2, Custom<create_errhandler>)
+MPIX_ENTRY(Comm_create_errhandler, 2, Custom<create_errhandler<ErrorHandler::Kind::communicator>>)
+MPIX_ENTRY(Errhandler_create, 2, Custom<create_errhandler<ErrorHandler::Kind::communicator>>)
+MPIX_ENTRY(File_create_errhandler, 2, Custom<create_errhandler<ErrorHandler::Kind::file>>)
+MPIX_ENTRY(Win_create_errhandler, 2, Custom<create_errhandler<ErrorHandler::Kind::window>>)
+MPIX_ENTRY(Errhandler_free, 1, Custom<free_errhandler>)
 MPIX_ENTRY(Comm_set_errhandler, 2, OnCommunicator<set_errhandler, Use::local>)
 MPIX_ENTRY(Errhandler_set, 2, OnCommunicator<set_errhandler, Use::local>)
 MPIX_ENTRY(Comm_get_errhandler, 2, OnCommunicator<get_errhandler, Use::local>)
