@@ -1,5 +1,5 @@
 // The interface that every transport offers: reliable, ordered packets between two endpoints,
-// and a way to pull a large buffer without packets.
+// a way to pull a large buffer without packets, and optionally one-sided access to windows.
 //
 // A Transport belongs to a process, a Port to an endpoint, a Link to an endpoint and one peer.
 // Calls on a port and its links are made under that endpoint's lock, by any thread, and never
@@ -9,6 +9,7 @@
 // and the call may be made again. A poll that throws may have done some work.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -48,6 +49,43 @@ struct RemoteKey {
   std::uint64_t key = 0;
 };
 
+// Lets any peer of an endpoint reach one of its windows. Plain bytes, which may be sent to peers.
+// While that endpoint has failed over to another adapter, its links answer Started::use_packets.
+struct WindowKey {
+  std::uint64_t address = 0;
+  std::uint32_t key = 0;
+  std::uint32_t rail = 0;  // zero: no window, so a default key always means packets
+};
+
+// Keeps a window open to peers. It may outlive its port. Destroying it may block, so no endpoint's
+// lock may be held; after that, no peer's access can land.
+class Registration {
+ public:
+  virtual ~Registration() = default;
+  virtual WindowKey key() const = 0;
+};
+
+// What has become of a one-sided operation when the call returns.
+enum class Started : std::uint8_t {
+  done,         // it is complete, and no poll will report it
+  posted,       // a later poll reports its end; the local buffer is in use until then
+  retry,        // no room, and nothing was done: try again after a poll
+  use_packets,  // nothing was done; a later call may find that RDMA has become possible
+};
+
+// The cookie of a posted one-sided operation. It may serve many at once, and outlives them.
+class Completion {
+ public:
+  // Called once for each operation, in any order, by a poll and so under the endpoint's lock. It
+  // must not call into any port or link. After a failure, any part of the data may have moved, but
+  // no more of it can, so the caller may repeat the operation in packets. All of a link's
+  // operations end before Receiver::lost() is called for its peer.
+  virtual void complete(bool succeeded) noexcept = 0;
+
+ protected:
+  ~Completion() = default;
+};
+
 // Takes what a port's poll finds. It does not call back into any port or link.
 class Receiver {
  public:
@@ -82,6 +120,17 @@ class Link {
   virtual std::byte* reserve(std::size_t bytes) = 0;
   virtual void commit(const Envelope& envelope) = 0;
 
+  // Sends the start of `data` as packets that all have this envelope and sizes of the link's
+  // choice, and returns how many bytes that took. Zero: try again after a poll.
+  virtual std::size_t send_burst(const Envelope& envelope, std::span<const std::byte> data) {
+    const std::size_t bytes = std::min(data.size(), max_payload_);
+    std::byte* const payload = reserve(bytes);
+    if (payload == nullptr) return 0;
+    std::copy_n(data.data(), bytes, payload);
+    commit(envelope);
+    return bytes;
+  }
+
   // Whether the peer has closed, and all that it sent has been delivered. The first call may only
   // start to find out.
   virtual bool peer_gone() = 0;
@@ -89,11 +138,32 @@ class Link {
   // Lets the peer fetch from the buffer until it is withdrawn. Nothing: use packets.
   virtual std::optional<RemoteKey> expose(std::span<const std::byte> /*buffer*/) { return {}; }
   virtual void withdraw(const RemoteKey& /*rkey*/) {}
+  // Whether a withdrawal has taken effect. If not, ask again after a poll.
+  virtual bool is_withdrawn(const RemoteKey& /*rkey*/) const { return true; }
 
   // Starts to fill `into` from the start of the peer's rkey; a later poll reports the end.
   // False: use packets.
   virtual bool fetch(const RemoteKey& /*rkey*/, std::span<std::byte> /*into*/, void* /*cookie*/) {
     return false;
+  }
+
+  // One-sided access to the peer's window, `offset` bytes from its start. The caller has checked
+  // the range. The local buffer is ordinary memory. Operations are ordered neither with each other
+  // nor with packets. A write that has succeeded will land, but only a flush proves that it has.
+  virtual Started write(const WindowKey& /*window*/, std::uint64_t /*offset*/,
+                        std::span<const std::byte> /*from*/, Completion& /*cookie*/) {
+    return Started::use_packets;
+  }
+  virtual Started read(const WindowKey& /*window*/, std::uint64_t /*offset*/,
+                       std::span<std::byte> /*into*/, Completion& /*cookie*/) {
+    return Started::use_packets;
+  }
+  // Succeeds when the link's earlier writes, but for those that fail, are visible at the peer. Call
+  // it straight after them, without waiting for their ends; those are reported before its own.
+  // `window` is any open one of that peer. After a failure or use_packets the connection has gone,
+  // and a round trip in packets, begun when the writes have ended, proves the same.
+  virtual Started flush(const WindowKey& /*window*/, Completion& /*cookie*/) {
+    return Started::done;
   }
 
  private:
@@ -107,6 +177,8 @@ struct PortReport {
   std::uint64_t queue_pairs_opened = 0;
   std::uint64_t retransmissions = 0;
   std::uint64_t dropped_packets = 0;
+  std::uint64_t registrations = 0;  // of users' memory
+  std::uint64_t failovers = 0;
 };
 
 class Port {
@@ -119,6 +191,17 @@ class Port {
   // How many ranks this port is to reach, once that is known. Called before the first link.
   virtual void expect_peers(int /*count*/) {}
 
+  // Tests the network while `cards` are being made, with no lock held. All of their ports are
+  // called in rounds, with `send` in the first call of each, until none returns a text. The text
+  // says whose probe has not arrived.
+  virtual std::string probe(std::span<const Card> /*cards*/, bool /*send*/) { return {}; }
+
+  // Opens the memory to remote reads and writes, for a window. Called by any thread, without the
+  // endpoint's lock, and may block. Null, as when memlock is short: peers must use packets.
+  virtual std::unique_ptr<Registration> register_window(std::span<std::byte> /*memory*/) {
+    return nullptr;
+  }
+
   // The link lives until it is forgotten. The peer may be the endpoint itself. Throws Failure.
   virtual Link& link(const Contact& peer) = 0;
 
@@ -129,6 +212,10 @@ class Port {
 
   // Does a bounded amount of work, and says whether there was any.
   virtual bool poll(Receiver& receiver) = 0;
+
+  // Makes a call that a poll has put off because it can block, and says whether there was one.
+  // Whoever polls calls this next, without the endpoint's lock. Does not throw.
+  bool work_unlocked() { return has_unlocked_work_.load(std::memory_order_relaxed) && work(); }
 
   // Nobody may poll for a while. A poll follows this call; from then on, new work must show in
   // needs_poll(), and either ring the doorbell or make the transport's descriptor readable.
@@ -143,6 +230,10 @@ class Port {
   virtual bool drain() { return true; }
 
   virtual void report(PortReport& /*report*/) const {}
+
+ protected:
+  virtual bool work() { return false; }
+  std::atomic<bool> has_unlocked_work_{false};
 };
 
 // Port::linked() for a map from addresses to links.

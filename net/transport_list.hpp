@@ -24,7 +24,7 @@ struct TransportTraits {
 inline constexpr std::array<TransportTraits, 4> transport_traits{{
     {"thread", Locality::process, 24, false},
     {"shm", Locality::node, 0, false},
-    {"verbs", Locality::job, 48, true},
+    {"verbs", Locality::job, 88, true},
     {"mpi", Locality::job, 0, false},
 }};
 

@@ -2,6 +2,15 @@
 #include "core/endpoint/endpoint.hpp"
 
 namespace mpix::core {
+namespace {
+
+bool work_unlocked(const net::Ports& ports) {
+  bool worked = false;
+  for (const net::RemotePort& remote : ports.remote) worked |= remote.port->work_unlocked();
+  return worked;
+}
+
+}  // namespace
 
 Endpoint::Endpoint(net::Transports& transports, net::Ports ports, int home, bool may_bias,
                    Clients::Callback on_retirement)
@@ -100,6 +109,7 @@ bool Endpoint::progress_fully(bool sweep) {
     const Guard guard(lock_);
     worked = poll_ports(sweep);
   }
+  worked |= work_unlocked(ports_);
   return scheduler_.run() || worked;
 }
 
@@ -126,10 +136,12 @@ bool Endpoint::visit() {
     worked = poll_ports(true);
   }
   guard.unlock();
+  worked |= work_unlocked(ports_);
   return scheduler_.run() || worked;
 }
 
 bool Endpoint::drain() {
+  work_unlocked(ports_);
   const std::unique_lock guard(lock_, std::try_to_lock);
   if (!guard) return false;
   poll_ports(true);

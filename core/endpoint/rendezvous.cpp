@@ -208,6 +208,9 @@ Rendezvous::Step Rendezvous::step(Transfer& transfer) {
     case State::streaming: return stream(transfer);
     case State::sent:
       if (transfer.rkey && !peer.is_in_process()) peer.link->withdraw(*transfer.rkey);
+      return become(State::withdrawing, Step::again);
+    case State::withdrawing:
+      if (transfer.rkey && !peer.link->is_withdrawn(*transfer.rkey)) return Step::blocked;
       endpoint_.requests().complete(*transfer.request);
       return Step::finished;
     case State::matched: return choose(transfer);
@@ -276,12 +279,17 @@ Rendezvous::Step Rendezvous::copy_chunk(Transfer& transfer, SharedCopy& copy) {
 }
 
 Rendezvous::Step Rendezvous::stream(Transfer& transfer) {
-  const std::size_t bytes =
-      std::min(transfer.bytes - transfer.moved, transfer.peer->link->max_payload());
-
-  if (!transfer.peer->emit({transfer.counterpart, 0, static_cast<std::uint8_t>(PacketKind::data)},
-                           transfer.request->region, transfer.moved, bytes)) {
-    return Step::blocked;
+  Peer& peer = *transfer.peer;
+  const Region& from = transfer.request->region;
+  const net::Envelope envelope{transfer.counterpart, 0,
+                               static_cast<std::uint8_t>(PacketKind::data)};
+  std::size_t bytes = transfer.bytes - transfer.moved;
+  if (peer.local == nullptr && from.layout == nullptr) {
+    bytes = peer.link->send_burst(envelope, {from.data + transfer.moved, bytes});
+    if (bytes == 0) return Step::blocked;
+  } else {
+    bytes = std::min(bytes, peer.link->max_payload());
+    if (!peer.emit(envelope, from, transfer.moved, bytes)) return Step::blocked;
   }
   transfer.moved += bytes;
   if (transfer.moved == transfer.bytes) transfer.state = State::sent;

@@ -52,7 +52,8 @@ struct Transfer {
     cancel_due,  // must ask the receiver to drop its RTS
     helping,     // may claim chunks of the shared copy
     streaming,
-    sent,  // must complete its request
+    sent,         // must withdraw its rkey
+    withdrawing,  // completes its request once the peer can no longer reach the buffer
     // The receiver's.
     matched,    // must choose how the data comes
     copying,    // claims chunks, then waits for those of the sender

@@ -180,7 +180,7 @@ ibv_ah_attr Adapter::path_to(const Location& peer) const {
     std::ranges::copy(peer.gid, path.grh.dgid.raw);
     path.grh.sgid_index = gid_index_;
     path.grh.hop_limit = 64;
-    path.grh.traffic_class = options_.traffic_class;
+    path.grh.traffic_class = options_.traffic_class.value_or(0);
   }
   return path;
 }

@@ -9,7 +9,7 @@
 
 namespace mpix::net::verbs {
 
-enum class Mode : std::uint8_t { automatic, ud, rc };
+enum class Mode : std::uint8_t { automatic, ud, rc, xrc };
 
 struct Options {
   // The smallest queues that work need this many CQ entries (see resources.cpp).
@@ -21,9 +21,10 @@ struct Options {
   std::optional<int> cq_size;
   std::vector<std::string> devices;  // "name" or "name:port"; empty allows all
   int qps_per_peer = 1;
+  int copy_limit = 256 * 1024;  // larger messages are registered
   std::optional<int> gid_index;
   int service_level = 0;
-  int traffic_class = 0;
+  std::optional<int> traffic_class;
   std::optional<int> partition_key;
   std::chrono::milliseconds timeout{60'000};  // zero: never
 
