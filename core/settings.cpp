@@ -9,6 +9,7 @@
 #include <initializer_list>
 
 #include "core/error.hpp"
+#include "core/setting_values.hpp"
 
 namespace mpix::core {
 namespace {
@@ -18,21 +19,6 @@ using Value = std::string_view;
 
 // Thrown by a reader; read_settings() knows which setting it was.
 struct BadValue {};
-
-Value trimmed(Value value) {
-  constexpr Value spaces = " \t\r\n";
-  value.remove_prefix(std::min(value.find_first_not_of(spaces), value.size()));
-  return value.substr(0, value.find_last_not_of(spaces) + 1);
-}
-
-// Not std::tolower, whose answer depends on the program's locale.
-std::string lower_case(Value value) {
-  std::string result(value);
-  for (char& letter : result) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return result;
-}
 
 // Which of the words the value is.
 int choice(Value value, std::initializer_list<Value> words) {
@@ -190,6 +176,27 @@ constexpr Setting table[] = {
 };
 
 }  // namespace
+
+Value trimmed(Value value) {
+  constexpr Value spaces = " \t\r\n";
+  value.remove_prefix(std::min(value.find_first_not_of(spaces), value.size()));
+  return value.substr(0, value.find_last_not_of(spaces) + 1);
+}
+
+// Not std::tolower, whose answer depends on the program's locale.
+std::string lower_case(Value value) {
+  std::string result(value);
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return result;
+}
+
+std::optional<int> positive_integer(Value value) try {
+  return integer(value, 1);
+} catch (const BadValue&) {
+  return {};
+}
 
 std::span<const Setting> all_settings() { return table; }
 

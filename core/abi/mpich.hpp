@@ -51,11 +51,40 @@ using Op = HandleKind<MPI_Op, MPI_OP_NULL>;
 using Request = HandleKind<MPI_Request, MPI_REQUEST_NULL>;
 using Win = HandleKind<MPI_Win, MPI_WIN_NULL>;
 
+// A file's handle is a pointer, and its Fortran form is a small index. Ours are large odd numbers,
+// the same in both forms, since MPICH passes a Fortran error handler the address of the C form.
+struct File {
+  using Handle = MPI_File;
+
+  static std::uint32_t index_of(Handle handle) {
+    return is_ours(handle) ? (reinterpret_cast<std::uintptr_t>(handle) ^ mark) >> 1
+                           : handle_indexes;
+  }
+  static Handle make(std::uint32_t index) { return reinterpret_cast<Handle>(mark | index << 1); }
+  static bool is_ours(Handle handle) {
+    return (reinterpret_cast<std::uintptr_t>(handle) &
+            ~std::uintptr_t{(handle_indexes - 1) << 1}) == mark;
+  }
+  // For handles of ours. No other integer gives one.
+  static int to_integer_handle(Handle handle) {
+    return static_cast<int>(reinterpret_cast<std::uintptr_t>(handle));
+  }
+  static Handle from_integer_handle(int integer) {
+    return reinterpret_cast<Handle>(std::intptr_t{integer});
+  }
+
+ private:
+  static constexpr std::uintptr_t mark = 0x70000001;
+};
+
 // Holds the handle of any object that has attributes, and is passed as that handle would be.
 using AnyHandle = int;
 
 // The handle's value, for printing.
 constexpr std::uintptr_t number_of(AnyHandle handle) { return static_cast<unsigned>(handle); }
+inline std::uintptr_t number_of(MPI_File handle) {
+  return reinterpret_cast<std::uintptr_t>(handle);
+}
 
 // ---- Datatypes and ops ----
 

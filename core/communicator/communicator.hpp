@@ -81,7 +81,8 @@ class Communicator final : public Client {
   ErrorHandler::Pointer error_handler() const;
   void set_error_handler(ErrorHandler::Pointer handler);
   // Under the lock: the error, bound for this communicator's handler.
-  RoutedError route(const Error& error) const { return {error, handle_, handler_}; }
+  RoutedError route(const Error& error) const { return {error, error_source(), handler_}; }
+  ErrorSource error_source() const { return owner.value_or(handle_); }
 
   // Under the lock.
   Peer& peer(int rank) {
@@ -127,7 +128,8 @@ class Communicator final : public Client {
 
  public:
   // What no message needs comes last, away from the lines that the data path reads.
-  // These two are set before the user has the handle.
+  // These three are set before the user has the handle.
+  std::optional<ErrorSource> owner;  // the file or window whose requests use this communicator
   std::shared_ptr<const Topology> topology;
   bool of_threads = false;  // a thread communicator, or a duplicate of one
   Labels labels;            // under the lock

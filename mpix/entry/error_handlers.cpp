@@ -26,7 +26,7 @@ core::RoutedError route_current_error(const char* call, Communicator* communicat
   } catch (...) {
     const core::Error error = core::current_error();
     if (communicator != nullptr)
-      return {error, communicator->handle(), communicator->error_handler()};
+      return {error, communicator->error_source(), communicator->error_handler()};
     if (core::Runtime::running()) return route_without_communicator(error);
     warn(fmt::format("fatal error: {}: {}", call, error.what()));
     std::exit(EXIT_FAILURE);

@@ -17,6 +17,9 @@ inline core::Group& our_group(MPI_Group handle) {
   return *group;
 }
 
+// The body of MPI_Comm_group.
+void local_group(Communicator& communicator, MPI_Group* result);
+
 inline bool is_process(core::Identity identity) {
   return identity == core::identity_of(core::runtime().place().process);
 }

@@ -29,12 +29,6 @@ std::pair<Group, Group> pair_from(MPI_Group first, MPI_Group second) {
   return {group_from(first, owner), group_from(second, owner)};
 }
 
-void local_group(Communicator& communicator, MPI_Group* result) {
-  MPI_Group& handle = required(result, "group");
-  handle =
-      handle_for({communicator.membership().local, communicator.identity(), communicator.rank()});
-}
-
 void remote_group(Communicator& communicator, MPI_Group* result) {
   require_inter(communicator);
   MPI_Group& handle = required(result, "group");
@@ -163,6 +157,12 @@ int open_epoch(Forward base, MPI_Group handle, int assertion, MPI_Win window) {
 }
 
 }  // namespace
+
+void local_group(Communicator& communicator, MPI_Group* result) {
+  MPI_Group& handle = required(result, "group");
+  handle =
+      handle_for({communicator.membership().local, communicator.identity(), communicator.rank()});
+}
 
 MPIX_ENTRY(Comm_group, 2, OnCommunicator<local_group, Use::local>)
 MPIX_ENTRY(Comm_remote_group, 2, OnCommunicator<remote_group, Use::local>)
