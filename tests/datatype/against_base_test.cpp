@@ -62,7 +62,7 @@ TEST_F(AgainstBase, RandomTypesPackAlike) {
     const model::Type made = maker.any(3);
     SCOPED_TRACE(std::to_string(seed) + ": " + made.recipe);
     LayoutStore store;
-    const Piece layout = decode_layout(made.handle, store);
+    const Piece layout = decode_datatype(made.handle, store).layout;
     const Datatype type(made.handle, layout, query_bounds(made.handle));
     for (const std::ptrdiff_t offset : made.offsets) {
       ASSERT_TRUE(offset >= type.true_lower_bound() &&
