@@ -40,6 +40,8 @@ std::optional<TransportId> route(const Card& one, const Card& other) {
 
 bool allows_direct_access(const Card& card) { return card.transports.has(TransportId::thread); }
 
+bool allows_shared_memory(const Card& card) { return card.transports.has(TransportId::shm); }
+
 Contact remember_card(const Card& card) {
   if (Contact known = find_card(card.address)) return known;
   // Made outside the lock, which its deleter takes.

@@ -60,6 +60,8 @@ std::optional<TransportId> route(const Card& one, const Card& other);
 
 // Whether the endpoint lets others of its process read and write its buffers in place.
 bool allows_direct_access(const Card& card);
+// Whether it may share memory with the endpoints of other processes on its node.
+bool allows_shared_memory(const Card& card);
 
 // A process keeps one copy of each card, for as long as anything refers to it.
 using Contact = std::shared_ptr<const Card>;

@@ -46,6 +46,15 @@ inline void release_to_other_process() {}
 inline void acquire_from_other_process() {}
 #endif
 
+// full_fence() without the call.
+inline void inline_fence() {
+#ifdef __SANITIZE_THREAD__
+  full_fence();
+#else
+  __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}
+
 // For the body of a spin loop.
 inline void relax() {
 #if defined(__x86_64__)

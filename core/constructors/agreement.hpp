@@ -21,6 +21,16 @@ LocalError local_error_of(Check check) {
   }
 }
 
+// For a call that must go on after a step has failed.
+template <class Step>
+void keep_first(LocalError& error, Step step) {
+  try {
+    step();
+  } catch (...) {
+    if (!error) error = current_error();
+  }
+}
+
 // A proposed context and the first error, of one rank or of many merged. Each rank proposes a
 // context that its process will not make again, so whichever one wins is unique.
 struct Verdict {

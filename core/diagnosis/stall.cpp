@@ -11,6 +11,7 @@
 #include "core/diagnosis/attachments.hpp"
 #include "core/diagnosis/call_name.hpp"
 #include "core/diagnosis/inventory.hpp"
+#include "core/diagnosis/windows.hpp"
 #include "core/progress/progress_thread.hpp"
 #include "core/progress/registry.hpp"
 #include "core/runtime.hpp"
@@ -52,6 +53,7 @@ void answer(const Endpoint* endpoint, std::chrono::nanoseconds waited) {
         fmt::format(", and waits for a message from {} on {}",
                     describe_partner(probing->rank, probing->tag), describe(probing->communicator));
   }
+  if (const WindowWait* wait = WindowWait::current) words += ", and waits for " + describe(*wait);
   const std::lock_guard lock(roll_call().mutex);
   roll_call().answers[gettid()] = {endpoint, std::move(words)};
 }
@@ -106,6 +108,7 @@ void report(const Endpoints& endpoints, const Answers& answers, const std::strin
     std::vector<Request*> requests = endpoint->requests().in_use();
     std::erase_if(requests, std::not_fn(is_waiting));
     list_requests(requests, "  pending: ", lines);
+    list_epochs(*endpoint, "  holds: ", lines);
     list_unmatched(*endpoint, "  arrived unmatched: ", lines);
     absentees.count(*endpoint, blocked || !requests.empty());
   }

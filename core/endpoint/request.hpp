@@ -53,6 +53,7 @@ struct alignas(64) Request : PostedReceive {
     receive,
     collective,  // a Task, which may be neither freed nor cancelled
     compound,    // a Task made of sends and receives
+    one_sided,   // its window completes it
     persistent,
     message,  // an MPI_Message: MPICH gives those the same null handle as requests
   };

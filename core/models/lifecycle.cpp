@@ -17,6 +17,7 @@
 #include "core/progress/registry.hpp"
 #include "core/progress/resources.hpp"
 #include "core/progress/waiter.hpp"
+#include "core/window/window.hpp"
 #include "net/base.hpp"
 
 namespace mpix::core {
@@ -52,6 +53,7 @@ Value sum_over(MPI_Comm communicator, Value value, MPI_Datatype type) {
 
 void Lifecycle::start(int base_threads) {
   install_diagnosis();
+  Window::register_packets();
   create_transports();
   Runtime& runtime = *(Runtime::instance = new Runtime);
   runtime.base_threads_ = base_threads;
@@ -147,6 +149,7 @@ void Lifecycle::finish(Runtime& runtime) {
   }
   // The wait drives the endpoints. Once every process is here, all that was awaited has arrived.
   if (sum_over(world_, has_resources() ? 1 : 0, MPI_INT) > 0) {
+    Window::destroy_all();
     Communicator::release_all();
     forget_shared_objects();
     close_all_endpoints();

@@ -9,6 +9,8 @@
 #include "core/error.hpp"
 #include "core/progress/registry.hpp"
 #include "core/progress/resources.hpp"
+#include "core/progress/summons.hpp"
+#include "core/runtime.hpp"
 #include "threads/timer_thread.hpp"
 
 namespace mpix::core {
@@ -22,6 +24,7 @@ struct ProgressThread {
   bool kept = false;
   bool stopped = false;
   std::unique_ptr<threads::TimerThread> thread;
+  std::weak_ptr<const Summons> summons;  // the thread owns it
   std::atomic<bool> runs{false};
 };
 
@@ -33,6 +36,8 @@ ProgressThread& progress_thread() {
 // One round of the progress thread. Returns how long it may sleep.
 class Ticker {
  public:
+  explicit Ticker(std::shared_ptr<const Summons> summons) : summons_(std::move(summons)) {}
+
   std::chrono::nanoseconds operator()() {
     try {
       return tick();
@@ -47,6 +52,7 @@ class Ticker {
 
  private:
   std::chrono::nanoseconds tick() {
+    while (const auto address = summons_->take()) count_as_neglected(*address);
     const net::Tick served = transports().tick();
     const Visits visits = visit_neglected();
     const bool worked = served.worked || visits.worked;
@@ -65,6 +71,7 @@ class Ticker {
   static constexpr std::chrono::nanoseconds shortest_tick = 5us;
   // Without endpoints, only other processes' questions about closed ones are left to answer.
   static constexpr std::chrono::nanoseconds idle_tick = 250ms;
+  std::shared_ptr<const Summons> summons_;
   std::chrono::nanoseconds tick_ = longest_tick;
   bool looking_again_ = false;
   bool has_warned_ = false;
@@ -77,9 +84,13 @@ ProgressThreadUse::ProgressThreadUse() {
   const std::lock_guard lock(state.mutex);
   if (!state.thread && !state.stopped) {
     const std::vector<int>& cores = resources().topology.allowed();
+    const auto summons = std::make_shared<const Summons>(runtime().place());
+    state.summons = summons;
+    std::vector<int> descriptors = transports().descriptors();
+    descriptors.push_back(summons->descriptor());
     try {
-      state.thread = std::make_unique<threads::TimerThread>("mpix-progress", cores,
-                                                            transports().descriptors(), Ticker());
+      state.thread = std::make_unique<threads::TimerThread>("mpix-progress", cores, descriptors,
+                                                            Ticker(summons));
     } catch (const std::system_error& error) {
       fail(error_class_endpoints, "the progress thread cannot start (see ulimit -u and -n): {}",
            error.what());
@@ -107,6 +118,14 @@ void ProgressThreadUse::keep() {
 }
 
 bool progress_thread_runs() { return progress_thread().runs.load(std::memory_order_relaxed); }
+
+void summon_progress(net::Address endpoint) {
+  ProgressThread& state = progress_thread();
+  std::unique_lock lock(state.mutex);
+  const auto summons = state.summons.lock();
+  lock.unlock();
+  if (summons) summons->send(endpoint);
+}
 
 void stop_progress_thread() {
   ProgressThread& state = progress_thread();

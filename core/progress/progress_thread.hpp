@@ -3,6 +3,8 @@
 
 #include <chrono>
 
+#include "net/card.hpp"
+
 namespace mpix::core {
 
 inline constexpr std::chrono::milliseconds longest_tick{10};
@@ -20,6 +22,8 @@ class ProgressThreadUse {
 };
 
 bool progress_thread_runs();
+// Has an endpoint of this node visited now, unless a thread of its own is in a call. Never blocks.
+void summon_progress(net::Address endpoint);
 // No thread of ours may enter the base once it has begun to finalize.
 void stop_progress_thread();
 

@@ -165,6 +165,16 @@ bool help_others(const Endpoint* own) {
   return survey.visit(true);
 }
 
+void count_as_neglected(net::Address address) {
+  const std::lock_guard lock(the_registry().mutex);
+  const auto found = the_registry().position_of(address);
+  if (found == the_registry().all.end() || found->endpoint->card().address != address ||
+      found->endpoint->waiters.load() > 0)
+    return;
+  found->polls = found->endpoint->polls();
+  found->since = {};
+}
+
 Visits visit_neglected() {
   Survey survey;
   {

@@ -33,6 +33,8 @@ struct Visits {
 };
 // For the progress thread: polls every neglected endpoint.
 Visits visit_neglected();
+// For the progress thread: a peer has waited for this endpoint long enough.
+void count_as_neglected(net::Address address);
 // For a waiting thread, which holds no lock: polls a few. Says whether it found work.
 bool help_others(const Endpoint* own);
 

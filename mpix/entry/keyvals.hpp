@@ -23,6 +23,14 @@ int free_keyval(Forward base, int* keyval) {
   return MPI_SUCCESS;
 }
 
+// Of a predefined attribute, Fortran gets the number, where C gets its address.
+template <class Number>
+void* as_attribute(const Number& number, core::ValueKind kind) {
+  return kind == core::ValueKind::pointer
+             ? const_cast<Number*>(&number)
+             : reinterpret_cast<void*>(static_cast<std::intptr_t>(number));
+}
+
 inline void give_attribute(std::optional<void*> found, void* value, int* flag) {
   void*& result = required(static_cast<void**>(value), "attribute_val");
   required(flag, "flag") = found ? 1 : 0;

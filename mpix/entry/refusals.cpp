@@ -60,10 +60,6 @@ struct SpawnMultiple {
 
 }  // namespace
 
-MPIX_ENTRY_WITH_LARGE(Win_create, 6, ReadsInfo<3, Refused<4>>)
-MPIX_ENTRY_WITH_LARGE(Win_allocate, 6, ReadsInfo<2, Refused<3>>)
-MPIX_ENTRY_WITH_LARGE(Win_allocate_shared, 6, ReadsInfo<2, Refused<3>>)
-MPIX_ENTRY(Win_create_dynamic, 3, ReadsInfo<0, Refused<1>>)
 MPIX_ENTRY(File_open, 5, ReadsInfo<3, Refused<0>>)
 
 MPIX_ENTRY(Comm_spawn, 8, ReadsInfo<3, Refused<5>>)

@@ -1,6 +1,9 @@
 // The arguments that the calls on communicators and groups have in common.
 #pragma once
 
+#include <cstring>
+#include <string>
+
 #include "core/constructors/construction.hpp"
 #include "mpix/entry/on_communicator.hpp"
 
@@ -12,6 +15,15 @@ std::span<Value> checked_array(Value* values, int count, const char* name) {
   if (count < 0) core::fail(MPI_ERR_ARG, "the length of {} is {}", name, count);
   if (count > 0) required(values, name);
   return {values, static_cast<std::size_t>(count)};
+}
+
+inline std::string object_name(const char* name) {
+  return {&required(name, "the name"), strnlen(name, MPI_MAX_OBJECT_NAME - 1)};
+}
+
+inline void give_name(const std::string& kept, char* name, int* length) {
+  required(length, "resultlen") = static_cast<int>(kept.size());
+  std::memcpy(&required(name, "the name"), kept.c_str(), kept.size() + 1);
 }
 
 // The communicator's assertions, changed by those in the info.

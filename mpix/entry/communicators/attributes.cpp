@@ -32,12 +32,6 @@ const int& extension_value(int keyval) {
   return keyval == MPIX_ENDPOINTS ? quota.most() : quota.advised();
 }
 
-// Fortran gets the number, where C gets its address.
-void* as_attribute(const int& number, ValueKind kind) {
-  return kind == ValueKind::pointer ? const_cast<int*>(&number)
-                                    : reinterpret_cast<void*>(std::intptr_t{number});
-}
-
 // The base's own answer, which is the same on all of its communicators.
 std::optional<void*> ask_base(int keyval, ValueKind kind) {
   void* value = nullptr;

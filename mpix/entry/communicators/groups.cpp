@@ -146,16 +146,6 @@ int create_group_on_base(Forward /*base*/, MPI_Comm parent, MPI_Group handle, in
   return code;
 }
 
-template <bool exposes>
-int open_epoch(Forward base, MPI_Group handle, int assertion, MPI_Win window) {
-  const BaseGroup group(handle);
-  if (group.local_error) {
-    MPIX_BASE(Win_call_errhandler)(window, MPI_ERR_GROUP);
-    return group.local_error->code_for(base.call().name);
-  }
-  return (exposes ? MPIX_BASE(Win_post) : MPIX_BASE(Win_start))(group.handle(), assertion, window);
-}
-
 }  // namespace
 
 void local_group(Communicator& communicator, MPI_Group* result) {
@@ -181,7 +171,5 @@ MPIX_ENTRY(Group_range_excl, 4, Custom<choose<&Group::exclude, int[3]>>)
 
 MPIX_ENTRY(Comm_create, 3, OnEither<create, create_on_base>)
 MPIX_ENTRY(Comm_create_group, 4, OnEither<create_group, create_group_on_base>)
-MPIX_ENTRY(Win_post, 3, Custom<open_epoch<true>>)
-MPIX_ENTRY(Win_start, 3, Custom<open_epoch<false>>)
 
 }  // namespace mpix::entry

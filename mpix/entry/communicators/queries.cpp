@@ -1,8 +1,6 @@
 // A communicator's queries, name and hints, and its end.
 #include <mpix/endpoints.h>
 
-#include <cstring>
-
 #include "core/handle_table.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
 #include "mpix/entry/infos.hpp"
@@ -75,8 +73,7 @@ int compare(Forward base, MPI_Comm first, MPI_Comm second, int* result) {
 }
 
 void set_name(Communicator& communicator, const char* name) {
-  required(name, "comm_name");
-  std::string kept(name, strnlen(name, MPI_MAX_OBJECT_NAME - 1));
+  std::string kept = object_name(name);
   const Endpoint::Guard guard(communicator.endpoint().lock());
   communicator.labels.name = std::move(kept);
 }
@@ -90,8 +87,7 @@ void get_name(Communicator& communicator, char* name, int* length) {
   const std::string kept =
       labels_of(communicator)
           .name.value_or(std::string(core::predefined_name(communicator.handle())));
-  required(length, "resultlen") = static_cast<int>(kept.size());
-  std::memcpy(&required(name, "comm_name"), kept.c_str(), kept.size() + 1);
+  give_name(kept, name, length);
 }
 
 void set_info(Communicator& communicator, MPI_Info info) {
