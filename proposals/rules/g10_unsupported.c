@@ -10,11 +10,8 @@ static void check_refusal(int code, const char* call) {
 int main(int argc, char** argv) {
   begin(argc, argv);
   create_handles();
-  MPI_Win window;
   MPI_File file;
   for (int index = 0; index < count; ++index) {
-    check_refusal(MPI_Win_create(&index, sizeof index, 1, MPI_INFO_NULL, handles[index], &window),
-                  "MPI_Win_create");
     check_refusal(MPI_File_open(handles[index], "/dev/null", MPI_MODE_RDONLY, MPI_INFO_NULL, &file),
                   "MPI_File_open");
   }

@@ -29,7 +29,9 @@ RANKS_TEST(WindowObjects, DescribeThemselves) {
     EXPECT_EQ(ask(MPI_Win_get_name, window, name.data()), 5);
     EXPECT_STREQ(name.data(), "table");
 
-    const auto ordering = [&] { return value_of(make<Info>(MPI_Win_get_info, window), "accumulate_ordering"); };
+    const auto ordering = [&] {
+      return value_of(make<Info>(MPI_Win_get_info, window), "accumulate_ordering");
+    };
     EXPECT_EQ(ordering(), "rar,raw,war,waw");
     const Info info = make<Info>(MPI_Info_create);
     ASSERT_MPI(MPI_Info_set(info, "accumulate_ordering", "none"));
@@ -68,13 +70,16 @@ RANKS_TEST(WindowObjects, AttributesAreDeletedWithTheirWindow) {
   EXPECT_EQ(deletions, 2);
 }
 
+thread_local std::pair<MPI_Win, int> seen;
+void note_error(MPI_Win* window, int* code, ...) { seen = {*window, *code}; }
+
 RANKS_TEST(WindowObjects, ErrorsGoToTheWindowsHandler) {
-  static thread_local std::pair<MPI_Win, int> seen;
-  MPI_Errhandler handler = ask(MPI_Win_create_errhandler, +[](MPI_Win* window, int* code, ...) { seen = {*window, *code}; });
+  MPI_Errhandler handler = ask(MPI_Win_create_errhandler, note_error);
   MPI_Win window = ask(MPI_Win_create, nullptr, 0, 1, MPI_INFO_NULL, comm);
   EXPECT_EQ(ask(MPI_Win_get_errhandler, window), MPI_ERRORS_ARE_FATAL);
   ASSERT_MPI(MPI_Win_set_errhandler(window, handler));
-  if (harness::on_endpoints()) EXPECT_MPI_ERROR(MPI_Comm_set_errhandler(comm, handler), MPI_ERR_ARG);
+  if (harness::on_endpoints())
+    EXPECT_MPI_ERROR(MPI_Comm_set_errhandler(comm, handler), MPI_ERR_ARG);
   ASSERT_MPI(MPI_Errhandler_free(&handler));
   handler = ask(MPI_Win_get_errhandler, window);
   ASSERT_MPI(MPI_Errhandler_free(&handler));
@@ -103,16 +108,23 @@ RANKS_TEST(WindowErrors, AnAccessOutOfRangeTouchesNothing, .endpoints_only = tru
       return harness::error_string(code);
     };
     ASSERT_MPI(MPI_Win_lock(MPI_LOCK_SHARED, next, 0, window));
-    const std::string text = expect_range(MPI_Put(data.data(), 2, MPI_INT, next, window.at(next, count - 1), 2, MPI_INT, window));
+    const std::string text = expect_range(
+        MPI_Put(data.data(), 2, MPI_INT, next, window.at(next, count - 1), 2, MPI_INT, window));
     EXPECT_NE(text.find("rank " + std::to_string(next)), std::string::npos) << text;
     if (window.at(next, 0) == 0)
-      EXPECT_TRUE(text.find("displacement 19999") != std::string::npos && text.ends_with("size is 80000")) << text;
-    expect_range(MPI_Put(data.data(), count + 1, MPI_INT, next, window.at(next, 0), count + 1, MPI_INT, window));
-    expect_range(MPI_Accumulate(data.data(), 2, MPI_INT, next, window.at(next, 1), 1, backwards, MPI_SUM, window));
-    expect_range(MPI_Get(data.data(), 1, MPI_INT, next, window.at(next, count), 1, MPI_INT, window));
+      EXPECT_TRUE(text.find("displacement 19999") != std::string::npos &&
+                  text.ends_with("size is 80000"))
+          << text;
+    expect_range(MPI_Put(data.data(), count + 1, MPI_INT, next, window.at(next, 0), count + 1,
+                         MPI_INT, window));
+    expect_range(MPI_Accumulate(data.data(), 2, MPI_INT, next, window.at(next, 1), 1, backwards,
+                                MPI_SUM, window));
+    expect_range(
+        MPI_Get(data.data(), 1, MPI_INT, next, window.at(next, count), 1, MPI_INT, window));
     expect_range(MPI_Fetch_and_op(&rank, data.data(), MPI_INT, next, INT64_MAX, MPI_SUM, window));
     MPI_Request request = MPI_REQUEST_NULL;
-    const int code = MPI_Rget(data.data(), 1, MPI_INT, next, window.at(next, count), 1, MPI_INT, window, &request);
+    const int code = MPI_Rget(data.data(), 1, MPI_INT, next, window.at(next, count), 1, MPI_INT,
+                              window, &request);
     expect_range(code != MPI_SUCCESS ? code : MPI_Wait(&request, MPI_STATUS_IGNORE));
     ASSERT_MPI(MPI_Win_unlock(next, window));
     EXPECT_TRUE(data == Ints(count + 1, 1) && window.settled() == Ints(count, 7));
@@ -124,9 +136,12 @@ RANKS_TEST(WindowErrors, CallsMustFitTheEpoch, .endpoints_only = true) {
   const Group self = subgroup(group_of(comm), {rank});
   for_each_flavor(comm, 1, 7, [&](const Window<int>& window) {
     const auto expect_sync = [](int code) { EXPECT_MPI_ERROR(code, MPI_ERR_RMA_SYNC); };
-    const auto put = [&] { return MPI_Put(&rank, 1, MPI_INT, next, window.at(next, 0), 1, MPI_INT, window); };
-    for (const int code : {put(), MPI_Win_unlock(next, window), MPI_Win_unlock_all(window), MPI_Win_flush(next, window),
-                           MPI_Win_flush_all(window), MPI_Win_complete(window), MPI_Win_wait(window)}) {
+    const auto put = [&] {
+      return MPI_Put(&rank, 1, MPI_INT, next, window.at(next, 0), 1, MPI_INT, window);
+    };
+    for (const int code : {put(), MPI_Win_unlock(next, window), MPI_Win_unlock_all(window),
+                           MPI_Win_flush(next, window), MPI_Win_flush_all(window),
+                           MPI_Win_complete(window), MPI_Win_wait(window)}) {
       expect_sync(code);
     }
     ASSERT_MPI(MPI_Win_fence(MPI_MODE_NOSUCCEED, window));
@@ -134,8 +149,10 @@ RANKS_TEST(WindowErrors, CallsMustFitTheEpoch, .endpoints_only = true) {
 
     ASSERT_MPI(MPI_Win_post(self, 0, window));
     ASSERT_MPI(MPI_Win_start(self, 0, window));
-    for (const int code : {MPI_Win_post(self, 0, window), MPI_Win_start(self, 0, window), MPI_Win_lock_all(0, window),
-                           MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, window), MPI_Win_flush(rank, window)}) {
+    for (const int code :
+         {MPI_Win_post(self, 0, window), MPI_Win_start(self, 0, window),
+          MPI_Win_lock_all(0, window), MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, window),
+          MPI_Win_flush(rank, window)}) {
       expect_sync(code);
     }
     if (size > 1) expect_sync(put());
@@ -160,10 +177,13 @@ RANKS_TEST(WindowErrors, CreationFailsOnAllRanks, .endpoints_only = true) {
   MPI_Win window = MPI_WIN_NULL;
   void* base = nullptr;
   const bool last = rank == size - 1;
-  EXPECT_MPI_ERROR(MPI_Win_create(&base, last ? -1 : 8, 1, MPI_INFO_NULL, comm, &window), MPI_ERR_SIZE);
-  EXPECT_MPI_ERROR(MPI_Win_allocate(8, last ? 0 : 1, MPI_INFO_NULL, comm, &base, &window), MPI_ERR_DISP);
+  EXPECT_MPI_ERROR(MPI_Win_create(&base, last ? -1 : 8, 1, MPI_INFO_NULL, comm, &window),
+                   MPI_ERR_SIZE);
+  EXPECT_MPI_ERROR(MPI_Win_allocate(8, last ? 0 : 1, MPI_INFO_NULL, comm, &base, &window),
+                   MPI_ERR_DISP);
   for (const auto allocate : {MPI_Win_allocate, MPI_Win_allocate_shared})
-    EXPECT_MPI_ERROR(allocate(last ? MPI_Aint{1} << 62 : 8, 1, MPI_INFO_NULL, comm, &base, &window), MPI_ERR_NO_MEM);
+    EXPECT_MPI_ERROR(allocate(last ? MPI_Aint{1} << 62 : 8, 1, MPI_INFO_NULL, comm, &base, &window),
+                     MPI_ERR_NO_MEM);
   EXPECT_EQ(window, MPI_WIN_NULL);
 }
 
@@ -174,7 +194,8 @@ RANKS_TEST(WindowErrors, HaveTheStandardsClasses, .endpoints_only = true) {
   const std::array lengths{1, 1};
   const std::array<MPI_Aint, 2> places{0, 4};
   const std::array<MPI_Datatype, 2> parts{MPI_INT, MPI_FLOAT};
-  const Type mixed = committed(MPI_Type_create_struct, 2, lengths.data(), places.data(), parts.data());
+  const Type mixed =
+      committed(MPI_Type_create_struct, 2, lengths.data(), places.data(), parts.data());
   EXPECT_MPI_ERROR(MPI_Win_lock(1, 0, 0, window), MPI_ERR_LOCKTYPE);
   EXPECT_MPI_ERROR(MPI_Win_lock_all(1, window), MPI_ERR_ASSERT);
   EXPECT_MPI_ERROR(MPI_Win_attach(window, data.data(), 4), MPI_ERR_RMA_FLAVOR);
@@ -185,10 +206,14 @@ RANKS_TEST(WindowErrors, HaveTheStandardsClasses, .endpoints_only = true) {
   EXPECT_MPI_ERROR(MPI_Put(data.data(), 1, MPI_INT, 0, -1, 1, MPI_INT, window), MPI_ERR_DISP);
   EXPECT_MPI_ERROR(MPI_Put(data.data(), 2, MPI_INT, 0, 0, 1, MPI_INT, window), MPI_ERR_TRUNCATE);
   EXPECT_MPI_ERROR(MPI_Get(data.data(), 1, MPI_INT, 0, 0, 2, MPI_INT, window), MPI_ERR_TRUNCATE);
-  EXPECT_MPI_ERROR(MPI_Accumulate(data.data(), 1, MPI_FLOAT, 0, 0, 1, MPI_FLOAT, MPI_BOR, window), MPI_ERR_OP);
-  EXPECT_MPI_ERROR(MPI_Accumulate(data.data(), 1, MPI_FLOAT, 0, 0, 1, MPI_INT, MPI_SUM, window), MPI_ERR_TYPE);
-  EXPECT_MPI_ERROR(MPI_Accumulate(data.data(), 1, mixed, 0, 0, 1, mixed, MPI_REPLACE, window), MPI_ERR_TYPE);
-  EXPECT_MPI_ERROR(MPI_Compare_and_swap(&data[0], &data[1], &data[2], MPI_FLOAT, 0, 0, window), MPI_ERR_TYPE);
+  EXPECT_MPI_ERROR(MPI_Accumulate(data.data(), 1, MPI_FLOAT, 0, 0, 1, MPI_FLOAT, MPI_BOR, window),
+                   MPI_ERR_OP);
+  EXPECT_MPI_ERROR(MPI_Accumulate(data.data(), 1, MPI_FLOAT, 0, 0, 1, MPI_INT, MPI_SUM, window),
+                   MPI_ERR_TYPE);
+  EXPECT_MPI_ERROR(MPI_Accumulate(data.data(), 1, mixed, 0, 0, 1, mixed, MPI_REPLACE, window),
+                   MPI_ERR_TYPE);
+  EXPECT_MPI_ERROR(MPI_Compare_and_swap(&data[0], &data[1], &data[2], MPI_FLOAT, 0, 0, window),
+                   MPI_ERR_TYPE);
   ASSERT_MPI(MPI_Win_fence(0, window));
 }
 
@@ -201,7 +226,8 @@ PROCESS_TEST(WindowObjects, ThoseOfTheBaseWorkBesideOurs) {
   std::array<MPI_Request, 2> requests{};
   for (const int i : {0, 1}) {
     ASSERT_MPI(MPI_Win_lock_all(0, i == 0 ? ours : theirs));
-    ASSERT_MPI(MPI_Rget(&got[i], 1, MPI_INT, next, 0, 1, MPI_INT, i == 0 ? ours : theirs, &requests[i]));
+    ASSERT_MPI(
+        MPI_Rget(&got[i], 1, MPI_INT, next, 0, 1, MPI_INT, i == 0 ? ours : theirs, &requests[i]));
   }
   ASSERT_MPI(MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE));
   EXPECT_EQ(got, (std::array{next, -next}));

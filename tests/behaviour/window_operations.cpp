@@ -226,17 +226,16 @@ RANKS_TEST(WindowHazards, AWindowMayStartAtAnyInt, .endpoints_only = true) {
   }
 }
 
-RANKS_TEST(WindowHazards, OperationsOnNobodyNeedNoBuffers) {
+// MPICH 4.0.2 refuses the null pointers.
+RANKS_TEST(WindowHazards, OperationsOnNobodyNeedNoBuffers, .endpoints_only = true) {
   const Window<int> window(comm, MPI_WIN_FLAVOR_ALLOCATE, 4, 7);
   const int nobody = MPI_PROC_NULL;
-  // MPICH 4.0.2 wants buffers wherever a count is not 0.
-  const int count = harness::on_endpoints() ? 1 : 0;
   MPI_Request request = MPI_REQUEST_NULL;
   ASSERT_MPI(MPI_Win_lock_all(0, window));
   EXPECT_MPI(MPI_Fetch_and_op(nullptr, nullptr, MPI_INT, nobody, 0, MPI_SUM, window));
   EXPECT_MPI(MPI_Compare_and_swap(nullptr, nullptr, nullptr, MPI_INT, nobody, 0, window));
-  EXPECT_MPI(MPI_Put(nullptr, count, MPI_INT, nobody, 0, count, MPI_INT, window));
-  EXPECT_MPI(MPI_Rget(nullptr, count, MPI_INT, nobody, 0, count, MPI_INT, window, &request));
+  EXPECT_MPI(MPI_Put(nullptr, 1, MPI_INT, nobody, 0, 1, MPI_INT, window));
+  EXPECT_MPI(MPI_Rget(nullptr, 1, MPI_INT, nobody, 0, 1, MPI_INT, window, &request));
   EXPECT_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
   EXPECT_MPI(MPI_Win_flush(nobody, window));
   ASSERT_MPI(MPI_Win_unlock_all(window));

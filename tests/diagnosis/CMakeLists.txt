@@ -4,6 +4,9 @@ mpix_add_harness_program(mpix_diagnosis_tests ${sources})
 mpix_add_mpi_test(NAME diagnosis.stall PROCESSES 2 ENVIRONMENT MPIX_STALL_SECONDS=0.5
                   COMMAND mpix_diagnosis_tests --layout=models --gtest_filter=Stall.*
                   LABELS everyday concurrent)
+mpix_add_mpi_test(NAME diagnosis.stall-on-packets PROCESSES 1
+                  ENVIRONMENT MPIX_STALL_SECONDS=0.5 MPIX_TRANSPORTS=shm
+                  COMMAND mpix_diagnosis_tests --layout=models --gtest_filter=Stall.*Lock*)
 mpix_add_mpi_test(NAME diagnosis.stall-in-finalize PROCESSES 2 ENVIRONMENT MPIX_STALL_SECONDS=0.5
                   COMMAND mpix_diagnosis_tests --layout=models --gtest_filter=StallInFinalize.*
                   STATUS failure OUTPUT "MPI_Finalize has made.*unmatched: 0 bytes from rank 1 with tag 6")

@@ -99,6 +99,34 @@ PROCESS_TEST(Stall, SaysWhatEachEndpointWaitsForAndWhatHasArrived) {
        "arrived unmatched: 12 bytes from rank 2 with tag 9"}));
 }
 
+PROCESS_TEST(Stall, SaysWhichLockOrEpochIsAwaitedAndWhoHoldsIt) {
+  const Endpoints<4> handles(MPI_COMM_SELF);
+  const Reports reports;
+  harness::on_threads(4, [&](int own) {
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Group all = MPI_GROUP_NULL;
+    MPI_Group other = MPI_GROUP_NULL;
+    const int partner = own ^ 1;
+    EXPECT_MPI(MPI_Win_create(nullptr, 0, 1, MPI_INFO_NULL, handles[own], &window));
+    MPI_Win_set_name(window, "table");
+    MPI_Win_get_group(window, &all);
+    MPI_Group_incl(all, 1, &partner, &other);
+    if (own == 1) EXPECT_MPI(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 3, 0, window));
+    EXPECT_MPI(MPI_Barrier(handles[own]));
+    if (own % 2 == 1) reports.await();
+    if (own == 0) EXPECT_MPI(MPI_Win_lock(MPI_LOCK_SHARED, 3, 0, window));
+    if (own < 2) EXPECT_MPI(MPI_Win_unlock(3, window));
+    if (own >= 2) EXPECT_MPI((own == 2 ? MPI_Win_start : MPI_Win_post)(other, 0, window));
+    if (own >= 2) EXPECT_MPI((own == 2 ? MPI_Win_complete : MPI_Win_wait)(window));
+    for (MPI_Group* group : {&all, &other}) MPI_Group_free(group);
+    EXPECT_MPI(MPI_Win_free(&window));
+  });
+  EXPECT_TRUE(
+      reports.say({"is in MPI_Win_lock,", "the lock of rank 3 in window \"table\", which rank 1 ",
+                   "(exclusive)", "holds: an exclusive lock on rank 3", "is in MPI_Win_start,",
+                   "waits for MPI_Win_post of rank 3"}));
+}
+
 PROCESS_TEST(Stall, NamesTheRanksThatHaveNotCalledACollective) {
   const Endpoints<5> handles(MPI_COMM_SELF);
   for (const MPI_Comm handle : handles) MPI_Comm_set_name(handle, "team");

@@ -8,6 +8,9 @@ foreach(model static dynamic threadcomm)
                     OUTPUT "Hello from rank 5 of 6. the ranks add up to 15")
 endforeach()
 
+mpix_add_mpi_test(NAME examples.hash-table PROCESSES 2 COMMAND hash_table TIMEOUT 60
+                  OUTPUT "6 ranks found 1002 distinct squares")
+
 mpix_add_mpi_test(NAME examples.poisson-processes PROCESSES 2 COMMAND poisson -n 16
                   OUTPUT "on 2 processes: .*\\(ok\\)")
 foreach(transports thread,shm shm mpi)

@@ -1,4 +1,4 @@
-/* Messages beyond 31 and 32 bits of size, from the first rank to the last. */
+/* Messages, puts and gets beyond 31 and 32 bits of size, from the first rank to the last. */
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/mman.h>
@@ -46,6 +46,23 @@ static void transfer(MPI_Comm comm, int rank, unsigned char* buffer, MPI_Count b
   MPI_Type_free(&blocks);
 }
 
+/* Rank 0 puts, and rank 1 gets the same bytes back from it. */
+static void put_and_get(MPI_Comm comm, int rank, unsigned char* buffer, MPI_Count bytes) {
+  MPI_Win window;
+  MPI_Win_create_c(buffer, bytes, 1, MPI_INFO_NULL, comm, &window);
+  for (int salt = 0; salt < 2; ++salt) {
+    for (MPI_Count at = 0; at < bytes; at = next_mark(at, bytes))
+      buffer[at] = rank == 0 ? byte_at(at, salt) : 0;
+    MPI_Win_fence(0, window);
+    if (rank == 0 && salt == 0) MPI_Put_c(buffer, bytes, MPI_BYTE, 1, 0, bytes, MPI_BYTE, window);
+    if (rank == 1 && salt == 1) MPI_Get_c(buffer, bytes, MPI_BYTE, 0, 0, bytes, MPI_BYTE, window);
+    MPI_Win_fence(0, window);
+    for (MPI_Count at = 0; at < bytes; at = next_mark(at, bytes))
+      CHECK(buffer[at] == byte_at(at, salt));
+  }
+  MPI_Win_free(&window);
+}
+
 static void transfer_all(MPI_Comm comm, int rank, int size) {
   const MPI_Count most = (INT64_C(4) << 30) + 1;
   unsigned char* buffer =
@@ -57,6 +74,7 @@ static void transfer_all(MPI_Comm comm, int rank, int size) {
     transfer(comm, rank, buffer, (INT64_C(2) << 30) + 100, by_datatype);
     transfer(comm, rank, buffer, most, by_datatype);
   }
+  put_and_get(comm, rank, buffer, most);
   munmap(buffer, most + 1);
 }
 
