@@ -1,18 +1,28 @@
 /* Conjugate gradients for the Poisson equation on the unit cube, with a 7-point stencil.
 
-     mpiexec -n 4 poisson               four processes
-     mpiexec -n 2 poisson -e 2 -n 96    four OpenMP threads as ranks, on 96^3 points
+     mpiexec -n 4 poisson                   four processes
+     mpiexec -n 2 poisson -e 2 -n 96        four OpenMP threads as ranks, on 96^3 points
+     mpiexec -n 4 poisson -i 50 -w state    stop after 50 iterations, and write a checkpoint
+     mpiexec -n 1 poisson -e 3 -r state     go on from it, on any number of ranks
 
    solve() is ordinary MPI code that takes a communicator. Only main() knows of endpoints. */
 #include <getopt.h>
+#include <limits.h>
 #include <math.h>
 #include <mpix/endpoints.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const double residual_reduction = 1e-10;
 static const double accepted_error = 1e-8;
+
+typedef struct {
+  int points;
+  int last_iteration;
+  const char *restart, *checkpoint; /* The files to start from and to write, or null. */
+} Options;
 
 /* A rank's planes of the grid. Its vectors have one more layer of points all round: zeros at the
    cube's surface, and elsewhere a halo, which is a copy of the neighbour's nearest plane. */
@@ -22,7 +32,15 @@ typedef struct {
   int points;       /* Along an edge of the cube, without the surface. */
   int first_plane, planes;
   long row, plane; /* Strides. */
+  int repeatable;  /* Whether sums must round alike on any number of ranks. */
 } Slab;
+
+/* All that an iteration needs from the one before it. */
+typedef struct {
+  int iterations;
+  double goal, norm, previous_norm;
+  double *estimate, *residual, *direction;
+} State;
 
 static Slab make_slab(MPI_Comm comm, int rank, int size, int points) {
   const int first_plane = rank * points / size;
@@ -95,7 +113,20 @@ static void apply_stencil(const Slab* slab, double* in, double* restrict out) {
   }
 }
 
+/* Each plane has its own sum, to which the other ranks add only zeros. */
+static double repeatable_dot(const Slab* slab, const double* left, const double* right) {
+  double sums[slab->points], sum = 0;
+  memset(sums, 0, sizeof sums);
+  for (long at = slab->plane; at < own_end(slab); ++at) {
+    sums[slab->first_plane + at / slab->plane - 1] += left[at] * right[at];
+  }
+  MPI_Allreduce(MPI_IN_PLACE, sums, slab->points, MPI_DOUBLE, MPI_SUM, slab->comm);
+  for (int z = 0; z < slab->points; ++z) sum += sums[z];
+  return sum;
+}
+
 static double dot(const Slab* slab, const double* left, const double* right) {
+  if (slab->repeatable) return repeatable_dot(slab, left, right);
   double sum = 0;
 #pragma omp simd reduction(+ : sum)
   for (long at = slab->plane; at < own_end(slab); ++at) sum += left[at] * right[at];
@@ -103,30 +134,121 @@ static double dot(const Slab* slab, const double* left, const double* right) {
   return sum;
 }
 
-/* `estimate` starts as zeros and `residual` as the source. Returns the number of iterations. */
-static int conjugate_gradients(const Slab* slab, double* estimate, double* residual) {
-  double* direction = make_vector(slab);
+static void conjugate_gradients(const Slab* slab, State* state, int last_iteration) {
+  double *estimate = state->estimate, *residual = state->residual, *direction = state->direction;
   double* image = make_vector(slab);
-  double norm = dot(slab, residual, residual), previous_norm = norm;
-  const double goal = norm * residual_reduction * residual_reduction;
-  int iterations = 0;
-  for (; norm > goal && iterations < 20 * slab->points; ++iterations) {
-    const double turn = norm / previous_norm;
+  for (; state->norm > state->goal && state->iterations < last_iteration; ++state->iterations) {
+    const double turn = state->norm / state->previous_norm;
     for (long at = slab->plane; at < own_end(slab); ++at) {
       direction[at] = residual[at] + turn * direction[at];
     }
     apply_stencil(slab, direction, image);
-    const double step = norm / dot(slab, direction, image);
+    const double step = state->norm / dot(slab, direction, image);
     for (long at = slab->plane; at < own_end(slab); ++at) {
       estimate[at] += step * direction[at];
       residual[at] -= step * image[at];
     }
-    previous_norm = norm;
-    norm = dot(slab, residual, residual);
+    state->previous_norm = state->norm;
+    state->norm = dot(slab, residual, residual);
   }
   free(image);
-  free(direction);
-  return iterations;
+}
+
+/* Files return their errors, and a collective call fails on all ranks. */
+static int succeeded(const Slab* slab, int code) {
+  if (code != MPI_SUCCESS && slab->first_plane == 0) {
+    char text[MPI_MAX_ERROR_STRING];
+    int length;
+    MPI_Error_string(code, text, &length);
+    fprintf(stderr, "poisson: %s\n", text);
+  }
+  return code == MPI_SUCCESS;
+}
+
+/* A checkpoint holds doubles in external32: a header, and then the three vectors as whole cubes. */
+enum { header_length = 5, vectors = 3, double_bytes = 8 };
+
+static int move_vectors(const Slab* slab, const State* state, MPI_File file, int writing) {
+  const int points = slab->points;
+  const int cube[] = {points, points, points}, own[] = {slab->planes, points, points};
+  const int padded[] = {slab->planes + 2, points + 2, points + 2};
+  const int start_in_cube[] = {slab->first_plane, 0, 0}, corner[] = {0, 0, 0};
+  MPI_Datatype in_file, in_memory;
+  MPI_Type_create_subarray(3, cube, own, start_in_cube, MPI_ORDER_C, MPI_DOUBLE, &in_file);
+  MPI_Type_create_subarray(3, padded, own, corner, MPI_ORDER_C, MPI_DOUBLE, &in_memory);
+  MPI_Type_commit(&in_file);
+  MPI_Type_commit(&in_memory);
+  int code = MPI_File_set_view(file, (MPI_Offset)header_length * double_bytes, MPI_DOUBLE, in_file,
+                               "external32", MPI_INFO_NULL);
+  double* const all[vectors] = {state->estimate, state->residual, state->direction};
+  for (int index = 0; index < vectors && code == MPI_SUCCESS; ++index) {
+    /* MPICH 4.0 overruns its buffer for external32 unless a type's data starts at its origin. */
+    double* first = all[index] + slab->plane + slab->row + 1;
+    code = writing ? MPI_File_write_all(file, first, 1, in_memory, MPI_STATUS_IGNORE)
+                   : MPI_File_read_all(file, first, 1, in_memory, MPI_STATUS_IGNORE);
+  }
+  MPI_Type_free(&in_memory);
+  MPI_Type_free(&in_file);
+  return succeeded(slab, code);
+}
+
+static MPI_Offset checkpoint_bytes(int points) {
+  return (header_length + (MPI_Offset)vectors * points * points * points) * double_bytes;
+}
+
+static int view_header(const Slab* slab, MPI_File file) {
+  return succeeded(slab,
+                   MPI_File_set_view(file, 0, MPI_DOUBLE, MPI_DOUBLE, "external32", MPI_INFO_NULL));
+}
+
+/* An older checkpoint is replaced only by a complete one. */
+static int write_checkpoint(const Slab* slab, const State* state, const char* name) {
+  const double header[header_length] = {slab->points, state->iterations, state->goal, state->norm,
+                                        state->previous_norm};
+  const int leads = slab->first_plane == 0;
+  char draft[strlen(name) + sizeof ".part"];
+  snprintf(draft, sizeof draft, "%s.part", name);
+  MPI_File file;
+  const int mode = MPI_MODE_CREATE | MPI_MODE_WRONLY;
+  if (!succeeded(slab, MPI_File_open(slab->comm, draft, mode, MPI_INFO_NULL, &file))) return 0;
+  int good = succeeded(slab, MPI_File_set_size(file, checkpoint_bytes(slab->points))) &&
+             view_header(slab, file) &&
+             succeeded(slab, MPI_File_write_all(file, header, leads ? header_length : 0, MPI_DOUBLE,
+                                                MPI_STATUS_IGNORE)) &&
+             move_vectors(slab, state, file, 1) && succeeded(slab, MPI_File_sync(file));
+  good &= succeeded(slab, MPI_File_close(&file));
+  if (good && leads && rename(draft, name) != 0) {
+    perror(name);
+    good = 0;
+  }
+  MPI_Bcast(&good, 1, MPI_INT, 0, slab->comm);
+  return good;
+}
+
+static int read_checkpoint(const Slab* slab, State* state, const char* name) {
+  MPI_File file;
+  if (!succeeded(slab, MPI_File_open(slab->comm, name, MPI_MODE_RDONLY, MPI_INFO_NULL, &file)))
+    return 0;
+  double header[header_length] = {0};
+  MPI_Offset bytes = 0;
+  MPI_File_get_size(file, &bytes);
+  int good =
+      view_header(slab, file) && succeeded(slab, MPI_File_read_all(file, header, header_length,
+                                                                   MPI_DOUBLE, MPI_STATUS_IGNORE));
+  if (good && (header[0] != slab->points || bytes != checkpoint_bytes(slab->points))) {
+    if (slab->first_plane == 0)
+      fprintf(stderr, "poisson: %s is no checkpoint of %d^3 points\n", name, slab->points);
+    good = 0;
+  }
+  if (good) {
+    state->iterations = (int)header[1];
+    state->goal = header[2];
+    state->norm = header[3];
+    state->previous_norm = header[4];
+    good = move_vectors(slab, state, file, 0);
+  }
+  MPI_File_close(&file);
+  return good;
 }
 
 static double largest_error(const Slab* slab, const double* estimate, const double* solution) {
@@ -138,37 +260,61 @@ static double largest_error(const Slab* slab, const double* estimate, const doub
   return error;
 }
 
-/* Returns whether the answer is right. */
-static int solve(MPI_Comm comm, int points, const char* kind_of_rank) {
+/* Returns whether the answer is right, or the solver was told to stop before it had one. */
+static int iterate(const Slab* slab, State* state, const double* solution, const Options* options,
+                   const char* kind_of_rank) {
+  const int most = 20 * slab->points;
+  const int may_stop = options->last_iteration < most;
+  MPI_Barrier(slab->comm);
+  const double start = MPI_Wtime();
+  conjugate_gradients(slab, state, may_stop ? options->last_iteration : most);
+  const double seconds = MPI_Wtime() - start;
+  const double error = largest_error(slab, state->estimate, solution);
+  const int stopped = may_stop && state->norm > state->goal;
+  const int right = stopped || error < accepted_error;
+  if (slab->first_plane == 0) {
+    int size;
+    MPI_Comm_size(slab->comm, &size);
+    printf("%d^3 points on %d %s: %d iterations, error %.1e (%s), %.5f s\n", slab->points, size,
+           kind_of_rank, state->iterations, error,
+           stopped ? "stopped"
+           : right ? "ok"
+                   : "WRONG",
+           seconds);
+  }
+  return right;
+}
+
+/* Returns whether all went well. */
+static int solve(MPI_Comm comm, const Options* options, const char* kind_of_rank) {
   int rank, size;
   MPI_Comm_rank(comm, &rank);
   MPI_Comm_size(comm, &size);
-  if (size > points) {
+  if (size > options->points) {
     if (rank == 0) fprintf(stderr, "poisson: %d ranks need -n %d or more\n", size, size);
     return 0;
   }
-  const Slab slab = make_slab(comm, rank, size, points);
+  Slab slab = make_slab(comm, rank, size, options->points);
+  slab.repeatable = options->restart || options->checkpoint;
   double* solution = make_vector(&slab);
-  double* residual = make_vector(&slab);
-  double* estimate = make_vector(&slab);
-  set_problem(&slab, solution, residual);
+  State state = {.estimate = make_vector(&slab),
+                 .residual = make_vector(&slab),
+                 .direction = make_vector(&slab)};
+  set_problem(&slab, solution, state.residual);
+  state.norm = state.previous_norm = dot(&slab, state.residual, state.residual);
+  state.goal = state.norm * residual_reduction * residual_reduction;
 
-  MPI_Barrier(comm);
-  const double start = MPI_Wtime();
-  const int iterations = conjugate_gradients(&slab, estimate, residual);
-  const double seconds = MPI_Wtime() - start;
-  const double error = largest_error(&slab, estimate, solution);
-  if (rank == 0) {
-    printf("%d^3 points on %d %s: %d iterations, error %.1e (%s), %.5f s\n", points, size,
-           kind_of_rank, iterations, error, error < accepted_error ? "ok" : "WRONG", seconds);
-  }
-  free(estimate);
-  free(residual);
+  const int right = (!options->restart || read_checkpoint(&slab, &state, options->restart)) &&
+                    iterate(&slab, &state, solution, options, kind_of_rank) &&
+                    (!options->checkpoint || write_checkpoint(&slab, &state, options->checkpoint));
+  free(state.direction);
+  free(state.residual);
+  free(state.estimate);
   free(solution);
-  return error < accepted_error;
+  return right;
 }
 
-static int solve_on_endpoints(int threads, int points) {
+static int solve_on_endpoints(int threads, const Options* options) {
   int right = 1;
   MPI_Comm handles[threads];
   MPIX_Comm_create_endpoints(MPI_COMM_WORLD, threads, MPI_INFO_NULL, handles);
@@ -180,7 +326,7 @@ static int solve_on_endpoints(int threads, int points) {
       MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     }
     MPI_Comm comm = handles[omp_get_thread_num()];
-    right = solve(comm, points, "endpoints");
+    right = solve(comm, options, "endpoints");
     MPI_Comm_free(&comm);
   }
   return right;
@@ -194,19 +340,25 @@ static int option_value(void) {
 }
 
 int main(int argc, char** argv) {
-  int threads = 0, points = 64;
-  for (int option; (option = getopt(argc, argv, "e:n:")) != -1;) {
+  int threads = 0;
+  Options options = {.points = 64, .last_iteration = INT_MAX};
+  for (int option; (option = getopt(argc, argv, "e:n:i:r:w:")) != -1;) {
     if (option == 'e') threads = option_value();
-    if (option == 'n') points = option_value();
-    if (option == '?' || threads < 0 || points < 0) {
-      fprintf(stderr, "usage: poisson [-e ENDPOINTS_PER_PROCESS] [-n POINTS_PER_EDGE]\n");
+    if (option == 'n') options.points = option_value();
+    if (option == 'i') options.last_iteration = option_value();
+    if (option == 'r') options.restart = optarg;
+    if (option == 'w') options.checkpoint = optarg;
+    if (option == '?' || threads < 0 || options.points < 0 || options.last_iteration < 0) {
+      fprintf(stderr,
+              "usage: poisson [-e ENDPOINTS_PER_PROCESS] [-n POINTS_PER_EDGE] [-i LAST_ITERATION]\n"
+              "               [-r CHECKPOINT_TO_READ] [-w CHECKPOINT_TO_WRITE]\n");
       return 2;
     }
   }
   int provided;
   MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
-  const int right =
-      threads ? solve_on_endpoints(threads, points) : solve(MPI_COMM_WORLD, points, "processes");
+  const int right = threads ? solve_on_endpoints(threads, &options)
+                            : solve(MPI_COMM_WORLD, &options, "processes");
   MPI_Finalize();
   return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -8,6 +8,7 @@
 
 #include "core/collectives/check.hpp"
 #include "core/constructors/agreement.hpp"
+#include "core/file/hints.hpp"
 #include "core/models/launched_model.hpp"
 #include "mpix/entry/datatype_attributes.hpp"
 #include "mpix/entry/parent.hpp"
@@ -37,8 +38,9 @@ void pass_to_rank(MPI_Comm* handle, int* code, ...) {
   raised_by_base = guarded({""}, nullptr, [&] { core::check_code(*code); });
 }
 
-void launch(int count, void (*before_abort)()) {
+void launch(int count, void (*before_abort)(), char* (*read_variable)(const char*)) {
   core::before_abort = before_abort;
+  core::file::read_variable = read_variable;
   core::CreationArguments arguments{count, false, {}};
   if (count < 1) arguments.local_error.emplace(MPI_ERR_ARG, "a process needs at least one rank");
   core::create_launched_ranks(ParentCommunicator(MPI_COMM_WORLD), arguments);
@@ -107,8 +109,9 @@ using mpix::entry::extension;
 
 extern "C" {
 
-MPIX_EXPORT int MPIX_Launch_create(int count, void (*before_abort)(void)) {
-  return extension(__func__, [&] { mpix::entry::launch(count, before_abort); });
+MPIX_EXPORT int MPIX_Launch_create(int count, void (*before_abort)(void),
+                                   char* (*read_variable)(const char*)) {
+  return extension(__func__, [&] { mpix::entry::launch(count, before_abort, read_variable); });
 }
 
 MPIX_EXPORT int MPIX_Launch_join(int index) {

@@ -60,7 +60,6 @@ struct SpawnMultiple {
 
 }  // namespace
 
-MPIX_ENTRY(File_open, 5, ReadsInfo<3, Refused<0>>)
 
 MPIX_ENTRY(Comm_spawn, 8, ReadsInfo<3, Refused<5>>)
 MPIX_ENTRY(Comm_spawn_multiple, 9, SpawnMultiple)

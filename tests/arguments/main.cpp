@@ -15,7 +15,7 @@ namespace {
 // They start or end something for the whole process.
 constexpr const char* not_made = "Abort Init Init_thread Finalize Endpoint_* Thread_*";
 // They work on objects that are never an endpoint's.
-constexpr const char* base_objects = "MPI_Win MPI_File MPI_Session";
+constexpr const char* base_objects = "MPI_Win MPI_Session";
 // No scene suits these, or they return no code, so only the bad arguments are tried.
 constexpr const char* no_good_call =
     "Threadcomm_* Buffer_* Comm_call_errhandler Request_is_complete Remove_error_*";
@@ -58,7 +58,7 @@ int class_from(const Call& call, const Mistake* mistake, const std::array<Side, 
 
 bool is_left_out(const Call& call) {
   return call.named(not_made) || (!call.takes("MPI_Comm") && call.takes(base_objects)) ||
-         call.named("File_delete *_port *ublish_name Lookup_name");
+         call.named("File_toint *_port *ublish_name Lookup_name");
 }
 
 }  // namespace

@@ -64,6 +64,7 @@ class MistakeList {
     if (parameter_.named("destructor_fn")) return call_.named("Op_*");
     // Rank 0 has no result.
     if (parameter_.named("recvbuf") && call_.named("Exscan* Iexscan")) return true;
+    if (parameter_.named("buf") && call_.named("File_*_end")) return true;
     return parameter_.named(optional);
   }
 
@@ -100,12 +101,12 @@ class MistakeList {
       add_value("a handle of another kind", MPI_INT);
     if (type == "MPI_Datatype") add_value("a handle of another kind", MPI_SUM);
     // The base's own calls cannot tell that a datatype or op was freed.
-    const bool on_endpoint = call_.takes("MPI_Comm MPI_Message");
+    const bool on_endpoint = call_.takes("MPI_Comm MPI_Message MPI_File");
     if (is_among(type, "MPI_Comm MPI_Group MPI_Info MPI_Request MPI_Message") ||
         (on_endpoint && is_among(type, "MPI_Datatype MPI_Op"))) {
       add_made("a freed handle", [type](Scene& scene) { return scene.freed(type); });
     }
-    if (on_endpoint && type == "MPI_Datatype")
+    if (on_endpoint && type == "MPI_Datatype" && !call_.named("File_get_type_extent"))
       add_made("an uncommitted datatype", [](Scene& /*scene*/) { return new_datatype(); });
   }
 
@@ -133,6 +134,7 @@ std::vector<Mistake> mistakes_for(const Call& call) {
   std::vector<Mistake> all;
   for (std::size_t position = 0; position < call.parameters.size(); ++position)
     MistakeList(call, position, all).add_all();
+  add_file_mistakes(call, all);
   return all;
 }
 
@@ -149,6 +151,7 @@ Scene::Scene(const Call& call, const Side& side) : call_(call), side_(side) {
   }
   MPI_Irecv(arrays_.emplace_back().data(), 1, MPI_INT, 0, send_tag, own_, &receive_);
   MPI_Send(&one, 1, MPI_INT, 0, receive_tag, own_);
+  if (call.named("File_*")) file.emplace(call, own_);
 }
 
 Scene::~Scene() {
@@ -193,6 +196,7 @@ Word Scene::freed(const std::string& type) {
 }
 
 Word Scene::good_argument(const Parameter& parameter) {
+  if (const auto of_file = file ? file->good_argument(parameter) : std::nullopt) return *of_file;
   if (!parameter.pointer) return good_value(parameter);
   if (parameter.named(optional)) return 0;
   if (parameter.named("*_fn*")) return reinterpret_cast<Word>(do_nothing);

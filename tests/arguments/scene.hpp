@@ -8,6 +8,7 @@
 #include <list>
 
 #include "tests/arguments/calls.hpp"
+#include "tests/arguments/file_scene.hpp"
 
 // One of two endpoints.
 struct Side {
@@ -42,6 +43,8 @@ class Scene {
   Word array_of(const Parameter& parameter, Word value);
   // A handle of that type that has just been freed.
   Word freed(const std::string& type);
+
+  std::optional<FileScene> file;  // for a call on files
 
  private:
   Word good_argument(const Parameter& parameter);

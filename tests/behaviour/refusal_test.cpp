@@ -19,10 +19,8 @@ void expect_refusal(int code, const std::string& call) {
 RANKS_TEST(Refusal, NamesTheCall, .endpoints_only = true) {
   const MPI_Info none = MPI_INFO_NULL;
   int cell = 0;
-  MPI_File file = MPI_FILE_NULL;
   Comm made;
   Group group;
-  EXPECT_REFUSED(MPI_File_open, comm, "", MPI_MODE_RDONLY, none, &file);
   EXPECT_REFUSED(MPI_Comm_spawn, "", MPI_ARGV_NULL, 1, none, 0, comm, made.out(), &cell);
   EXPECT_REFUSED(MPI_Comm_spawn_multiple, 0, nullptr, nullptr, &cell, &none, 0, comm, made.out(),
                  &cell);

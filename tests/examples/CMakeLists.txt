@@ -18,3 +18,8 @@ foreach(transports thread,shm shm mpi)
   mpix_add_mpi_test(NAME examples.poisson-${name} PROCESSES 2 COMMAND poisson -e 3 -n 32
                     ENVIRONMENT MPIX_TRANSPORTS=${transports} OUTPUT "on 6 endpoints: .*\\(ok\\)")
 endforeach()
+
+add_test(NAME examples.poisson-checkpoint
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/checkpoint $<TARGET_FILE:poisson> ${MPIX_TEST_LAUNCHER})
+set_tests_properties(examples.poisson-checkpoint PROPERTIES LABELS everyday TIMEOUT 120
+                     ENVIRONMENT "${MPIX_TEST_ENVIRONMENT}")

@@ -3,10 +3,14 @@
 #define COMM type(MPI_Comm)
 #define ENDPOINT type(MPIX_Endpoint)
 #define REQUEST type(MPI_Request)
+#define FILE type(MPI_File)
+#define DATATYPE type(MPI_Datatype)
 #else
 #define COMM integer
 #define ENDPOINT integer
 #define REQUEST integer
+#define FILE integer
+#define DATATYPE integer
 #endif
 program calls
 #ifdef F08
@@ -73,6 +77,7 @@ contains
     call MPIX_Thread_attach(endpoints(thread + 1), code)
     call talk(MPIX_COMM_TWORLD, 2 * process + thread, 4)
     call talk(MPIX_COMM_PROCESS, thread, 2)
+    call use_file(MPIX_COMM_TWORLD, 2 * process + thread)
     call MPIX_Thread_detach(endpoints(thread + 1), code)
     call check(code == MPI_SUCCESS, __LINE__)
 
@@ -104,5 +109,36 @@ contains
     total = rank
     call MPI_Allreduce(MPI_IN_PLACE, total, 1, MPI_DOUBLE_PRECISION, MPI_SUM, comm, code)
     call check(nint(2 * total) == ranks * (ranks - 1), __LINE__)
+  end subroutine
+
+  ! A file's handle is converted, unlike all others. The four ranks interleave their integers.
+  subroutine use_file(comm, rank)
+    COMM, intent(in) :: comm
+    integer, intent(in) :: rank
+    integer :: code, index, id, whole(8)
+    integer, asynchronous :: own(2)
+    character(32) :: name
+    FILE :: handle
+    DATATYPE :: spaced
+    REQUEST :: request
+    id = getpid()
+    call MPI_Bcast(id, 1, MPI_INTEGER, 0, comm, code)
+    write (name, '(a, i0)') 'mpix-fortran-', id
+    call MPI_File_open(comm, name, MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, &
+                       MPI_INFO_NULL, handle, code)
+    call MPI_Type_vector(2, 1, 4, MPI_INTEGER, spaced, code)
+    call MPI_Type_commit(spaced, code)
+    call MPI_File_set_view(handle, 4_MPI_OFFSET_KIND * rank, MPI_INTEGER, spaced, 'native', &
+                           MPI_INFO_NULL, code)
+    call MPI_Type_free(spaced, code)
+    own = rank + [0, 4]
+    call MPI_File_iwrite_all(handle, own, 2, MPI_INTEGER, request, code)
+    call MPI_Wait(request, MPI_STATUS_IGNORE, code)
+    call MPI_File_set_view(handle, 0_MPI_OFFSET_KIND, MPI_INTEGER, MPI_INTEGER, 'native', &
+                           MPI_INFO_NULL, code)
+    call MPI_File_read(handle, whole, 8, MPI_INTEGER, MPI_STATUS_IGNORE, code)
+    call check(all(whole == [(index, index = 0, 7)]), __LINE__)
+    call MPI_File_close(handle, code)
+    call check(code == MPI_SUCCESS .and. handle == MPI_FILE_NULL, __LINE__)
   end subroutine
 end program

@@ -10,8 +10,9 @@ extern "C" {
 
 /* Called by every process after MPI_Init, on a thread that joins no rank and later calls the
    process's MPI_Finalize. Makes `count` ranks in this process. A thread that is about to abort the
-   job, by MPI_Abort or a fatal error, first calls `before_abort`. */
-int MPIX_Launch_create(int count, void (*before_abort)(void));
+   job, by MPI_Abort or a fatal error, first calls `before_abort`. `read_variable` is getenv for
+   the environment of the calling thread's rank. */
+int MPIX_Launch_create(int count, void (*before_abort)(void), char* (*read_variable)(const char*));
 
 /* For the rest of its life the calling thread belongs to that rank of this process: MPI_COMM_WORLD,
    MPI_COMM_SELF, MPI_Init and MPI_Finalize are the rank's. */

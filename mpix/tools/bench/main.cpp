@@ -89,9 +89,15 @@ std::vector<Sample> measure(const Rank& rank, const Loop& loop, const Options& o
   return samples;
 }
 
+std::vector<Timed> all_timed_workloads() {
+  std::vector<Timed> all = timed_workloads();
+  for (const Timed& timed : file_workloads()) all.push_back(timed);
+  return all;
+}
+
 std::vector<Sample> run_workload(const Rank& rank, const Choice& choice, const Options& options) {
   std::vector<Sample> samples;
-  for (const Timed& timed : timed_workloads()) {
+  for (const Timed& timed : all_timed_workloads()) {
     if (timed.family.name == choice.family)
       samples = measure(rank, timed.prepare(rank, choice.size), options);
   }
@@ -133,7 +139,7 @@ void run_rank(const Rank& rank, const Options& options) {
 
 int run(int argc, char** argv) {
   std::vector<Family> families;
-  for (const Timed& timed : timed_workloads()) families.push_back(timed.family);
+  for (const Timed& timed : all_timed_workloads()) families.push_back(timed.family);
   for (const Footprint& footprint : footprint_workloads()) families.push_back(footprint.family);
 
   // Processes get the library at its fastest, without its locks. Nothing is printed until it is

@@ -26,11 +26,15 @@ const std::map<std::string, Names> sets{
     {"collectives",
      {"barrier", "bcast-8", "bcast-1m", "reduce-8", "reduce-1m", "allreduce-8", "allreduce-1m",
       "allgather-8", "allgather-64k", "alltoall-8", "alltoall-64k"}},
+    {"files", {"file-1m", "file-striped", "file-shared"}},
     {"sweep", sweep("touched", 1, 16 << 20)},
 };
 
 Choice choose(const std::string& name, const std::vector<Family>& families) {
-  const auto dash = name.rfind('-');
+  // A family that takes no size may have a dash in its own name.
+  const bool whole = std::any_of(families.begin(), families.end(),
+                                 [&](const Family& known) { return known.name == name; });
+  const auto dash = whole ? std::string::npos : name.rfind('-');
   Choice choice{name, name.substr(0, dash)};
   const auto family = std::find_if(families.begin(), families.end(), [&](const Family& known) {
     return known.name == choice.family;
@@ -56,7 +60,7 @@ std::string describe(const std::vector<Family>& families) {
     text << "  " << std::setw(16) << family.name + (family.sized ? "-N" : "") << family.help
          << '\n';
   }
-  text << "Sets: main (the default), collectives, and sweep (touched-1 to touched-16m).";
+  text << "Sets: main (the default), collectives, files, and sweep (touched-1 to touched-16m).";
   return text.str();
 }
 

@@ -28,6 +28,7 @@ struct MpixRankLibc {
   /* Runs the atexit handlers and the destructors of static objects, each once. */
   void (*run_exit_handlers)(int status);
   void (*flush_standard_streams)(void);
+  char* (*read_variable)(const char* name); /* getenv */
 };
 
 struct MpixTimes {

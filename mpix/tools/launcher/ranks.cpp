@@ -62,6 +62,11 @@ void before_abort() {
   flush_streams();
 }
 
+char* read_variable(const char* name) {
+  const Rank* rank = own_rank();
+  return rank != nullptr ? rank->libc->read_variable(name) : std::getenv(name);
+}
+
 // The first step of libc's exit, and of a thread's end. Looked up now, since a thread may end while
 // another holds the loader's lock and waits for it.
 const auto destroy_thread_locals =
@@ -293,7 +298,7 @@ int run_ranks(std::deque<Rank>& ranks, std::span<char* const> arguments) {
     rank.argv.push_back(nullptr);
   }
   PMPI_Init(nullptr, nullptr);
-  MPIX_Launch_create(rank_count(), before_abort);
+  MPIX_Launch_create(rank_count(), before_abort, read_variable);
   begin_output(rank_count());
   begin_signals(rank_count());
   for (Rank& rank : ranks) start(rank);

@@ -1,6 +1,7 @@
 /* Starts the library for its rank, and holds the few variables of other libraries that are a
  * rank's. */
 #include <pthread.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "mpix/tools/launcher/libc/libc.h"
@@ -22,7 +23,7 @@ static char** begin(const struct MpixRankStart* start) {
 }
 
 const struct MpixRankLibc mpix_rank_libc = {begin, use_rank_locale, run_exit_handlers,
-                                            flush_standard_streams};
+                                            flush_standard_streams, getenv};
 
 void* allocated(void* memory) {
   if (!memory) mpix_host_refuse("has run out of memory");
