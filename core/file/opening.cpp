@@ -145,7 +145,7 @@ void File::close() {
     finish(*split_access_);
   });
   if (const LocalError closing = local_error_of([&] { storage_->close(); })) error = closing;
-  shared_pointer_->free();
+  if (const LocalError freeing = local_error_of([&] { shared_pointer_->free(); })) error = freeing;
   error = local_error_of([&] {
     agree_now(communicator(), error, no_range, [&](Range&) {
       if (!path_to_delete_.empty()) remove_file(path_to_delete_);

@@ -10,13 +10,12 @@ static void check_refusal(int code, const char* call) {
 int main(int argc, char** argv) {
   begin(argc, argv);
   create_handles();
-  MPI_File file;
+  MPI_Comm made;
   for (int index = 0; index < count; ++index) {
-    check_refusal(MPI_File_open(handles[index], "/dev/null", MPI_MODE_RDONLY, MPI_INFO_NULL, &file),
-                  "MPI_File_open");
+    check_refusal(MPI_Comm_accept("", MPI_INFO_NULL, 0, handles[index], &made), "MPI_Comm_accept");
+    check_refusal(MPI_Comm_connect("", MPI_INFO_NULL, 0, handles[index], &made),
+                  "MPI_Comm_connect");
   }
-  OK(MPI_File_open(MPI_COMM_WORLD, "/dev/null", MPI_MODE_RDONLY, MPI_INFO_NULL, &file));
-  OK(MPI_File_close(&file));
   free_handles(count);
   return end();
 }

@@ -268,7 +268,8 @@ MPI_Request Scene::request() {
 
 int Scene::keyval() const {
   int keyval = MPI_KEYVAL_INVALID;
-  (call_.named("Type_*") ? MPI_Type_create_keyval : MPI_Comm_create_keyval)(nullptr, nullptr,
-                                                                            &keyval, nullptr);
+  (call_.named("Type_*")  ? MPI_Type_create_keyval
+   : call_.named("Win_*") ? MPI_Win_create_keyval
+                          : MPI_Comm_create_keyval)(nullptr, nullptr, &keyval, nullptr);
   return keyval;
 }
