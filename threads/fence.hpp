@@ -46,6 +46,13 @@ inline void release_to_other_process() {}
 inline void acquire_from_other_process() {}
 #endif
 
+// Whether the processor reorders nothing but a store and a later load.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+inline constexpr bool stores_keep_order = true;
+#else
+inline constexpr bool stores_keep_order = false;
+#endif
+
 // full_fence() without the call.
 inline void inline_fence() {
 #ifdef __SANITIZE_THREAD__

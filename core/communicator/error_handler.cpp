@@ -93,8 +93,7 @@ bool ErrorHandler::drop_reference(MPI_Errhandler handle) {
   return true;
 }
 
-ErrorHandler::Pointer ErrorHandler::from(MPI_Errhandler handle, Kind kind,
-                                         std::optional<ErrorSource> owner) {
+ErrorHandler::Pointer ErrorHandler::from(MPI_Errhandler handle, Kind kind) {
   if (!predefined(handle)) {
     constexpr std::array names{"communicators", "files", "windows"};
     const std::lock_guard lock(functions().mutex);
@@ -105,7 +104,7 @@ ErrorHandler::Pointer ErrorHandler::from(MPI_Errhandler handle, Kind kind,
     }
     ++found->second.references;
   }
-  return std::make_shared<ErrorHandler>(handle, owner);
+  return std::make_shared<ErrorHandler>(handle);
 }
 
 ErrorHandler::Pointer ErrorHandler::of_base(MPI_Comm communicator) {
@@ -114,8 +113,8 @@ ErrorHandler::Pointer ErrorHandler::of_base(MPI_Comm communicator) {
   return std::make_shared<ErrorHandler>(handle);
 }
 
-ErrorHandler::ErrorHandler(MPI_Errhandler handle, std::optional<ErrorSource> owner)
-    : handle_(handle), owner_(owner) {
+ErrorHandler::ErrorHandler(MPI_Errhandler handle)
+    : handle_(handle) {
   const std::lock_guard lock(functions().mutex);
   const auto found = functions().by_handle.find(handle);
   if (found != functions().by_handle.end()) function_ = found->second.function;
@@ -137,7 +136,7 @@ bool ErrorHandler::fatal() const {
 }
 
 void ErrorHandler::call(ErrorSource source, int code) const {
-  if (function_) function_(owner_.value_or(source).address(), code);
+  if (function_) function_(source.address(), code);
   if (!fatal()) return;
   std::array<char, MPI_MAX_ERROR_STRING> base_string{};
   const auto ours = string_of_code(code);

@@ -47,14 +47,11 @@ class ErrorHandler {
   static bool drop_reference(MPI_Errhandler handle);
 
   // Throws MPI_ERR_ARG unless it is a handler of that kind. The user may then free it.
-  // A window or file names itself as `owner`, and is then the source of every error: those of its
-  // requests come by way of a communicator that the user never sees.
-  static Pointer from(MPI_Errhandler handle, Kind kind = Kind::communicator,
-                      std::optional<ErrorSource> owner = {});
+  static Pointer from(MPI_Errhandler handle, Kind kind = Kind::communicator);
   static Pointer of_base(MPI_Comm communicator);
 
   // Takes over one reference to the handle.
-  explicit ErrorHandler(MPI_Errhandler handle, std::optional<ErrorSource> owner = {});
+  explicit ErrorHandler(MPI_Errhandler handle);
   ~ErrorHandler();
   ErrorHandler(const ErrorHandler&) = delete;
   ErrorHandler& operator=(const ErrorHandler&) = delete;
@@ -68,7 +65,6 @@ class ErrorHandler {
 
  private:
   MPI_Errhandler handle_;
-  std::optional<ErrorSource> owner_;
   Function function_;
 };
 

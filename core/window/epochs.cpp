@@ -16,13 +16,17 @@ constexpr int complete_tag = 1;
 
 }  // namespace
 
+const std::array<Exposure, 2> Epochs::nobody{{{}, {0, 0, 1, nullptr, 0, 1, nullptr}}};
+
 Epochs::Epochs(Window& window, Communicator& communicator, const Table& table, Origin& origin)
     : grants_(std::make_unique<std::atomic<Grant>[]>(table.members().size())),
       window_(window),
       communicator_(communicator),
       endpoint_(communicator.endpoint()),
       table_(table),
-      origin_(origin) {}
+      origin_(origin) {
+  for (int slot = 0; slot < std::ssize(recent_); ++slot) forget_recent(slot);
+}
 
 std::atomic<Grant>& Epochs::grant(int rank) {
   const Exposure* target = table_.direct(rank);
@@ -31,15 +35,13 @@ std::atomic<Grant>& Epochs::grant(int rank) {
 
 void Epochs::refuse(std::string_view wanted) const {
   constexpr std::array states{
-      "has no access epoch open",        "has no access epoch open but that of a fence",
-      "has operations in a fence epoch", "is in an epoch of MPI_Win_start",
+      "has no access epoch open", "is in the epoch of a fence", "is in an epoch of MPI_Win_start",
       "is in an epoch of MPI_Win_lock",  "is in an epoch of MPI_Win_lock_all"};
   fail(MPI_ERR_RMA_SYNC, "the call needs {}, but rank {} {}", wanted, communicator_.rank(),
        states[static_cast<std::size_t>(state())]);
 }
 
-// A fence epoch with operations in it is still open, but MPICH lets another kind follow, and
-// programs rely on that.
+// A fence opens an epoch only if operations follow, so another kind may take its place.
 void Epochs::begin(State state) {
   if (this->state() > State::fence) refuse("the last access epoch to have ended");
   state_.store(state, std::memory_order_relaxed);
@@ -47,7 +49,10 @@ void Epochs::begin(State state) {
 
 void Epochs::close() {
   const Endpoint::Guard guard(endpoint_.lock());
-  for (const int target : targets_) grant(target).store(Grant::none, std::memory_order_relaxed);
+  for (const int target : targets_) {
+    grant(target).store(Grant::none, std::memory_order_relaxed);
+    forget_recent(target);
+  }
   targets_.clear();
   state_.store(State::closed, std::memory_order_relaxed);
 }
@@ -61,7 +66,6 @@ void Epochs::require_closed() const {
 
 void Epochs::admit(int rank) {
   std::unique_lock guard(endpoint_.lock());
-  if (state() == State::after_fence) state_.store(State::fence, std::memory_order_relaxed);
   if (state() == State::fence) return;
   std::atomic<Grant>& grant = this->grant(rank);
   while (grant.load(std::memory_order_relaxed) < Grant::shared) {
@@ -85,9 +89,7 @@ void Epochs::fence(int assertions, LocalError error) {
   keep_first(error, [&] { origin_.complete_all(true); });
   const WindowWait wait(window_, Reason::fence);
   if (!barrier_at_once(communicator_)) perform(communicator_, {});
-  if (fits)
-    state_.store((assertions & MPI_MODE_NOSUCCEED) != 0 ? State::closed : State::after_fence,
-                 std::memory_order_relaxed);
+  if (fits) state_.store((assertions & MPI_MODE_NOSUCCEED) != 0 ? State::closed : State::fence, std::memory_order_relaxed);
   if (error) throw Error(*error);
 }
 

@@ -13,7 +13,6 @@ class Epochs {
  public:
   enum class State : std::uint8_t {
     closed,
-    after_fence,  // an operation would begin a fence epoch, but another kind may still follow
     fence,
     started,
     locks,
@@ -22,14 +21,17 @@ class Epochs {
 
   Epochs(Window& window, Communicator& communicator, const Table& table, Origin& origin);
 
-  // Whether an operation may go ahead without admit().
-  [[gnu::always_inline]] bool is_open(const Exposure& target) const {
-    return grants_[target.member].load(std::memory_order_acquire) >= Grant::shared ||
-           state() == State::fence;
+  // A target that is reached by loads and stores, if an operation on it needs no admit(); else null.
+  [[gnu::always_inline]] const Exposure* open_target(int rank) const {
+    const Exposure* target = recent_[slot_of(rank)].load(std::memory_order_acquire);
+    if (target->rank == rank) [[likely]]
+      return target;
+    target = table_.direct(rank);
+    return target != nullptr && (state() == State::fence || grants_[target->member].load(std::memory_order_acquire) >= Grant::shared) ? target : nullptr;
   }
-  [[gnu::always_inline]] bool is_locked(const Exposure& target) const {
-    const Grant grant = grants_[target.member].load(std::memory_order_relaxed);
-    return grant >= Grant::shared && grant != Grant::started;
+  // Whether that target is also locked.
+  [[gnu::always_inline]] bool is_locked_directly(int rank) const {
+    return state() >= State::locks && open_target(rank) != nullptr;
   }
   // Before an operation. Under MPI_Win_lock_all, the first one on a target takes its lock.
   void admit(int rank);
@@ -59,6 +61,14 @@ class Epochs {
   Grant grant_of(int rank) { return grant(rank).load(); }
 
  private:
+  static constexpr std::size_t recent_targets = 16;
+  // Stand in an empty slot. The second has a rank that does not belong to slot 0, and the first one
+  // that belongs to no other.
+  static const std::array<Exposure, 2> nobody;
+
+  static std::size_t slot_of(int rank) { return static_cast<unsigned>(rank) % recent_targets; }
+  void forget_recent(int rank) { recent_[slot_of(rank)].store(&nobody[slot_of(rank) == 0], std::memory_order_relaxed); }
+
   // Under the lock.
   std::atomic<Grant>& grant(int rank);
   void begin(State state);
@@ -70,6 +80,7 @@ class Epochs {
   void close();
   void notify(int rank, int tag);
 
+  std::array<std::atomic<const Exposure*>, recent_targets> recent_;  // some that are locked
   std::unique_ptr<std::atomic<Grant>[]> grants_;  // for each member; the Origin keeps the others
   std::atomic<State> state_{State::closed};
   Window& window_;

@@ -110,10 +110,11 @@ void Window::locate(Operation& operation, const Exposure* target) const {
 
 Request* Window::issue(Operation operation, bool wants_request) {
   const Exposure* target = table_->direct(operation.rank);
-  if (target == nullptr || !epochs_.is_open(*target)) epochs_.admit(operation.rank);
+  if (epochs_.open_target(operation.rank) == nullptr) epochs_.admit(operation.rank);
   if (operation.bytes != 0) locate(operation, target);
   if (target != nullptr || operation.bytes == 0) {
     if (operation.bytes != 0) carry_out(operation, *target);
+    note_store();
     return wants_request ? &completed_request(communicator_) : nullptr;
   }
   Request* request = wants_request ? &task_request(communicator_, Request::Kind::one_sided) : nullptr;

@@ -27,6 +27,7 @@ void Epochs::acquire(int rank, std::atomic<Grant>& grant, Grant kind) {
       throw;
     }
   }
+  if (const Exposure* target = table_.direct(rank)) recent_[slot_of(rank)].store(target, std::memory_order_release);
   grant.store(kind, std::memory_order_release);
   // Another thread's operation may be waiting for this same lock.
   endpoint_.doorbell().ring();
@@ -77,6 +78,7 @@ void Epochs::unlock(int rank) {
     if (state() != State::locks || held < Grant::shared)
       refuse(fmt::format("a lock on rank {}", rank));
     grant.store(Grant::none, std::memory_order_relaxed);
+    forget_recent(rank);
     // Locks are mostly released in the order of taking, or in its reverse.
     *(targets_.back() == rank ? targets_.end() - 1 : std::ranges::find(targets_, rank)) =
         targets_.back();
@@ -117,13 +119,13 @@ void Epochs::flush(int rank, bool at_target) {
       refuse(fmt::format("a lock on rank {}", rank));
   }
   if (table_.direct(rank) == nullptr) return origin_.complete(rank, at_target);
-  window_.synchronize();
+  window_.flush_stores();
 }
 
 void Epochs::flush_all(bool at_target) {
   if (state() < State::locks) refuse("a lock");
   origin_.complete_all(at_target);
-  window_.synchronize();
+  window_.flush_stores();
 }
 
 }  // namespace mpix::core::rma

@@ -80,6 +80,7 @@ std::size_t Table::lay_out(std::span<const int> leaders, std::size_t alignment) 
   if (!allocates()) return end;
   const std::size_t most = memory_of_node();
   for (Exposure& member : members_) {
+    if (member.size == 0 && alignment > 1) continue;
     // Memory that has its own pages lies on the NUMA node of the rank that first touches it.
     member.base = round_up(end, alignment > 1 && member.size >= page ? page : alignment);
     end = member.base + member.size;
@@ -96,13 +97,16 @@ void Table::place_in(std::unique_ptr<net::SharedMapping> mapping) {
   for (Exposure& member : members_) {
     member.control = reinterpret_cast<Control*>(
         mapping_->data() + member.member * Control::bytes_for(members_.size()));
-    if (allocates()) member.base += reinterpret_cast<std::uintptr_t>(mapping_->data());
+    // Like MPICH, give a rank without memory a null pointer, unless it has a place in one array.
+    if (allocates() && member.base != 0)
+      member.base += reinterpret_cast<std::uintptr_t>(mapping_->data());
     // MPIX_TRANSPORTS decides here too, and so can force the use of packets.
     const auto transport = route(card(own_leader_), card(member.rank));
     const auto reach = transport ? traits_of(*transport).locality : net::Locality::job;
     if (reach == net::Locality::process || (reach == net::Locality::node && allocates()))
       direct_[member.rank - first_direct_] = &member;
   }
+  all_direct_ = direct_.size() == roster_->size() && std::ranges::count(direct_, nullptr) == 0;
 }
 
 void Table::expose(int rank, void* base) {

@@ -38,6 +38,7 @@ class Table {
     const std::size_t index = static_cast<unsigned>(rank) - first_direct_;
     return index < direct_.size() ? direct_[index] : nullptr;
   }
+  bool all_direct() const { return all_direct_; }
   // Throws MPI_ERR_GROUP if a member of the group is not in the window.
   void translate(const Group& group, std::vector<int>& ranks) const;
 
@@ -64,6 +65,7 @@ class Table {
 
   unsigned first_direct_ = 0;
   std::vector<const Exposure*> direct_;
+  bool all_direct_ = false;
   Flavor flavor_;
   std::vector<Shape> shapes_;  // just one, if all are equal
   std::vector<Exposure> members_;

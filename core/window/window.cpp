@@ -13,6 +13,8 @@ Window::Window(Communicator& communicator, std::shared_ptr<const rma::Table> tab
     : narrow_unit(static_cast<int>(
           std::min<std::int64_t>(table->shape(communicator.rank()).unit, INT_MAX))),
       table_(std::move(table)),
+      // Where packets are to be expected, they should not wait long.
+      poll_mask_(table_->all_direct() ? 0x1fe : 0xe),
       communicator_(communicator),
       epochs_(*this, communicator, *table_, origin_),
       origin_(*this, communicator),

@@ -37,12 +37,22 @@ class Window final : private Listener {
   // The rank is valid. With `wants_request`, returns one that completes when the origin's buffers
   // are done with.
   Request* issue(rma::Operation operation, bool wants_request);
-  // Orders this thread's loads and stores. A loop around it serves the endpoint, and is a wait.
-  [[gnu::always_inline]] void synchronize() {
-    threads::inline_fence();
-    if (++synchronizations % synchronizations_per_poll == 0) [[unlikely]]
+
+  // MPI_Win_sync.
+  void synchronize() {
+    note_store();
+    flush_stores();
+  }
+  // Completes this thread's operations on targets that it reaches directly. A loop around it is a
+  // wait, so it serves the endpoint now and then.
+  [[gnu::always_inline]] void flush_stores() {
+    // Where stores keep their order, those of a thread that this one has heard from are visible.
+    if (!threads::stores_keep_order || (flushes & stored) != 0) threads::inline_fence();
+    flushes = (flushes | stored) + 1;
+    if ((flushes & poll_mask_) == 0) [[unlikely]]
       poll();
   }
+  static void note_store() { flushes |= stored; }
 
   Error range_error(int rank, rma::ByteRange range) const;
 
@@ -53,9 +63,9 @@ class Window final : private Listener {
   Attributes attributes{KeyvalKind::window};
 
  private:
-  static constexpr std::uint32_t synchronizations_per_poll = 16;
-  [[gnu::visibility(
-      "hidden")]] static inline constinit thread_local std::uint32_t synchronizations = 0;
+  // Twice the count of the thread's flushes, and a bit for a store into a window since the last.
+  [[gnu::visibility("hidden")]] static inline constinit thread_local std::uint32_t flushes = 0;
+  static constexpr std::uint32_t stored = 1;
 
   static bool handle(Endpoint& endpoint, const Packet& packet);
   void lose(const Peer& peer) override;
@@ -64,6 +74,7 @@ class Window final : private Listener {
   void locate(rma::Operation& operation, const rma::Exposure* target) const;
 
   std::shared_ptr<const rma::Table> table_;
+  std::uint32_t poll_mask_;
   Communicator& communicator_;
   rma::Epochs epochs_;
   rma::Origin origin_;

@@ -202,10 +202,13 @@ void compare_and_swap(const void* value, const void* compared, void* into, MPI_D
                  true});
 }
 
+template <bool puts, auto body>
+using Move = Shortcut<QuickMove<puts, true>, Shortcut<QuickMove<puts, false>, OnWindow<body>>>;
+
 }  // namespace
 
-MPIX_ENTRY_WITH_LARGE(Put, 8, Shortcut<QuickMove<true>, OnWindow<put<>>>)
-MPIX_ENTRY_WITH_LARGE(Get, 8, Shortcut<QuickMove<false>, OnWindow<get<>>>)
+MPIX_ENTRY_WITH_LARGE(Put, 8, Move<true, put<>>)
+MPIX_ENTRY_WITH_LARGE(Get, 8, Move<false, get<>>)
 MPIX_ENTRY_WITH_LARGE(Accumulate, 9, Shortcut<QuickAccumulate, OnWindow<accumulate<>>>)
 MPIX_ENTRY_WITH_LARGE(Get_accumulate, 12, OnWindow<get_accumulate<>>)
 MPIX_ENTRY(Fetch_and_op, 7, Shortcut<QuickFetchAndOp, OnWindow<fetch_and_op>>)

@@ -15,57 +15,80 @@ inline std::optional<core::rma::Action> action_of(MPI_Op op) {
   return op == MPI_NO_OP ? std::optional(Action::no_op) : std::nullopt;
 }
 
-class QuickTarget {
- public:
-  // Larger operations gain nothing here, and have their own ways to copy and to lock.
-  static constexpr std::size_t most_items = 1024;
+// Larger operations gain nothing here, and have their own ways to copy and to lock.
+inline constexpr std::size_t most_quick_items = 1024;
 
-  [[gnu::always_inline]] QuickTarget(MPI_Win handle, int rank, MPI_Aint displacement,
-                                     MPI_Count count, MPI_Datatype type)
-      : type_(core::find_built_in_datatype(type)), count_(count) {
+// The target's part of an operation.
+struct QuickTarget {
+  // False unless the operation can be done here.
+  [[gnu::always_inline]] bool find(MPI_Win handle, int rank, std::uint64_t displacement, std::size_t items, MPI_Datatype handle_of_type) {
+    type = core::find_built_in_datatype(handle_of_type);
+    if (type == nullptr || items - 1 >= most_quick_items) return false;
+    count = items;
+    bytes = items * type->size();
     core::Window* window = core::window_handles.find(handle);
-    if (window == nullptr || type_ == nullptr || count_ - 1 >= most_items) return;
-    target_ = window->table().direct(rank);
+    if (window == nullptr) return false;
+    exposure = window->epochs().open_target(rank);
     std::uint64_t offset = 0;
-    if (target_ == nullptr || !window->epochs().is_open(*target_) ||
-        __builtin_mul_overflow(displacement, target_->unit, &offset))
-      return;
-    if (core::rma::ByteRange{offset, bytes()}.lies_within(target_->size))
-      memory_ = target_->at(offset);
-  }
-
-  // Null unless the operation can be done here.
-  std::byte* memory() const { return memory_; }
-  std::size_t bytes() const { return count_ * type_->size(); }
-
-  [[gnu::always_inline]] bool update(std::optional<core::rma::Action> action, const void* operand,
-                                     void* result) const {
-    if (memory_ == nullptr || !action) return false;
-    const auto update = core::rma::Update::of(*action, type_->arithmetic());
-    if (!update || update->unit() != type_->size()) return false;
-    const std::lock_guard lock(target_->control->accumulating);
-    update->apply(memory_, static_cast<const std::byte*>(operand), static_cast<std::byte*>(result),
-                  count_);
+    std::uint64_t end = 0;
+    if (exposure == nullptr || __builtin_mul_overflow(displacement, static_cast<std::uint64_t>(exposure->unit), &offset) ||
+        __builtin_add_overflow(offset, bytes, &end) || end > exposure->size) {
+      return false;
+    }
+    memory = exposure->at(offset);
     return true;
   }
 
- private:
-  const core::Datatype* type_;
-  std::size_t count_;
-  const core::rma::Exposure* target_ = nullptr;
-  std::byte* memory_ = nullptr;
+  [[gnu::always_inline]] bool update(std::optional<core::rma::Action> action, const void* operand, void* result) const {
+    if (!action) return false;
+    if (action == static_cast<core::rma::Action>(core::Op::sum) && count == 1 &&
+        (add<std::uint64_t>(core::Number::int64, operand, result) || add<std::uint32_t>(core::Number::int32, operand, result))) {
+      return true;
+    }
+    const auto update = core::rma::Update::of(*action, type->arithmetic());
+    if (!update || update->unit() != type->size()) return false;
+    const std::lock_guard lock(exposure->control->accumulating);
+    update->apply(memory, static_cast<const std::byte*>(operand), static_cast<std::byte*>(result), count);
+    core::Window::note_store();
+    return true;
+  }
+
+  // For counters, on which the call of a kernel would be half of the time.
+  template <class Word>
+  [[gnu::always_inline]] bool add(core::Number with_sign, const void* operand, void* result) const {
+    if (type->arithmetic().number != with_sign) return false;
+    Word addend = 0;
+    Word old = 0;
+    std::memcpy(&addend, operand, sizeof addend);
+    const std::lock_guard lock(exposure->control->accumulating);
+    std::memcpy(&old, memory, sizeof old);
+    addend += old;
+    std::memcpy(memory, &addend, sizeof addend);
+    if (result != nullptr) std::memcpy(result, &old, sizeof old);
+    core::Window::note_store();
+    return true;
+  }
+
+  const core::Datatype* type;
+  std::size_t count;
+  std::size_t bytes;
+  const core::rma::Exposure* exposure;
+  std::byte* memory;
 };
 
-template <bool puts>
+// With `few`, it takes only what it can copy without a call, and so saves no registers for one.
+template <bool puts, bool few>
 struct QuickMove {
-  [[gnu::always_inline]] static bool run(const void* buffer, MPI_Count count, MPI_Datatype type,
-                                         int rank, MPI_Aint displacement, MPI_Count target_count,
-                                         MPI_Datatype target_type, MPI_Win handle) {
-    if (count != target_count || type != target_type || buffer == nullptr) return false;
-    const QuickTarget target(handle, rank, displacement, count, type);
-    if (target.memory() == nullptr) return false;
+  [[gnu::always_inline]] static bool run(const void* buffer, MPI_Count count, MPI_Datatype type, int rank, MPI_Aint displacement,
+                                         MPI_Count target_count, MPI_Datatype target_type, MPI_Win handle) {
+    QuickTarget target;
+    if (count != target_count || type != target_type) [[unlikely]]
+      return false;
+    if (buffer == nullptr || !target.find(handle, rank, displacement, count, type) || (few && target.bytes > core::few_bytes)) [[unlikely]]
+      return false;
     auto* own = static_cast<std::byte*>(const_cast<void*>(buffer));
-    core::copy_bytes(puts ? target.memory() : own, puts ? own : target.memory(), target.bytes());
+    core::copy_bytes(puts ? target.memory : own, puts ? own : target.memory, target.bytes);
+    if (puts) core::Window::note_store();
     return true;
   }
 };
@@ -74,9 +97,9 @@ struct QuickAccumulate {
   [[gnu::always_inline]] static bool run(const void* operand, MPI_Count count, MPI_Datatype type,
                                          int rank, MPI_Aint displacement, MPI_Count target_count,
                                          MPI_Datatype target_type, MPI_Op op, MPI_Win handle) {
+    QuickTarget target;
     return count == target_count && type == target_type && operand != nullptr && op != MPI_NO_OP &&
-           QuickTarget(handle, rank, displacement, count, type)
-               .update(action_of(op), operand, nullptr);
+           target.find(handle, rank, displacement, count, type) && target.update(action_of(op), operand, nullptr);
   }
 };
 
@@ -84,8 +107,9 @@ struct QuickFetchAndOp {
   [[gnu::always_inline]] static bool run(const void* operand, void* result, MPI_Datatype type,
                                          int rank, MPI_Aint displacement, MPI_Op op,
                                          MPI_Win handle) {
+    QuickTarget target;
     return result != nullptr && (operand != nullptr || op == MPI_NO_OP) &&
-           QuickTarget(handle, rank, displacement, 1, type).update(action_of(op), operand, result);
+           target.find(handle, rank, displacement, 1, type) && target.update(action_of(op), operand, result);
   }
 };
 
@@ -102,11 +126,11 @@ struct QuickCompareAndSwap {
   [[gnu::always_inline]] static bool run(const void* value, const void* compared, void* result,
                                          MPI_Datatype type, int rank, MPI_Aint displacement,
                                          MPI_Win handle) {
-    const QuickTarget target(handle, rank, displacement, 1, type);
-    return target.memory() != nullptr && value != nullptr && compared != nullptr &&
+    QuickTarget target;
+    return target.find(handle, rank, displacement, 1, type) && value != nullptr && compared != nullptr &&
            result != nullptr &&
            target.update(core::rma::Action::compare_and_swap,
-                         ValuePair(value, compared, target.bytes()).bytes.data(), result);
+                         ValuePair(value, compared, target.bytes).bytes.data(), result);
   }
 };
 

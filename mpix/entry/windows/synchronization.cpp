@@ -65,9 +65,8 @@ void unlock_all(Window& window) { window.epochs().unlock_all(); }
 struct QuickFlush {
   [[gnu::always_inline]] static bool run(int rank, MPI_Win handle) {
     Window* window = core::window_handles.find(handle);
-    const core::rma::Exposure* target = window != nullptr ? window->table().direct(rank) : nullptr;
-    if (target == nullptr || !window->epochs().is_locked(*target)) return false;
-    window->synchronize();
+    if (window == nullptr || !window->epochs().is_locked_directly(rank)) return false;
+    window->flush_stores();
     return true;
   }
 };
