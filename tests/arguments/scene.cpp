@@ -101,7 +101,7 @@ class MistakeList {
       add_value("a handle of another kind", MPI_INT);
     if (type == "MPI_Datatype") add_value("a handle of another kind", MPI_SUM);
     // The base's own calls cannot tell that a datatype or op was freed.
-    const bool on_endpoint = call_.takes("MPI_Comm MPI_Message MPI_File");
+    const bool on_endpoint = call_.takes("MPI_Comm MPI_Message MPI_File MPI_Win");
     if (is_among(type, "MPI_Comm MPI_Group MPI_Info MPI_Request MPI_Message") ||
         (on_endpoint && is_among(type, "MPI_Datatype MPI_Op"))) {
       add_made("a freed handle", [type](Scene& scene) { return scene.freed(type); });
@@ -135,6 +135,7 @@ std::vector<Mistake> mistakes_for(const Call& call) {
   for (std::size_t position = 0; position < call.parameters.size(); ++position)
     MistakeList(call, position, all).add_all();
   add_file_mistakes(call, all);
+  add_window_mistakes(call, all);
   return all;
 }
 
@@ -152,9 +153,11 @@ Scene::Scene(const Call& call, const Side& side) : call_(call), side_(side) {
   MPI_Irecv(arrays_.emplace_back().data(), 1, MPI_INT, 0, send_tag, own_, &receive_);
   MPI_Send(&one, 1, MPI_INT, 0, receive_tag, own_);
   if (call.named("File_*")) file.emplace(call, own_);
+  if (call.takes("MPI_Win")) window.emplace(call, own_);
 }
 
 Scene::~Scene() {
+  window.reset();
   MPI_Cancel(&receive_);
   MPI_Wait(&receive_, MPI_STATUS_IGNORE);
   MPI_Comm_free(&own_);
@@ -197,6 +200,7 @@ Word Scene::freed(const std::string& type) {
 
 Word Scene::good_argument(const Parameter& parameter) {
   if (const auto of_file = file ? file->good_argument(parameter) : std::nullopt) return *of_file;
+  if (const auto own = window ? window->good_argument(parameter) : std::nullopt) return *own;
   if (!parameter.pointer) return good_value(parameter);
   if (parameter.named(optional)) return 0;
   if (parameter.named("*_fn*")) return reinterpret_cast<Word>(do_nothing);

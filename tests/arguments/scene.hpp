@@ -9,6 +9,7 @@
 
 #include "tests/arguments/calls.hpp"
 #include "tests/arguments/file_scene.hpp"
+#include "tests/arguments/window_scene.hpp"
 
 // One of two endpoints.
 struct Side {
@@ -45,6 +46,7 @@ class Scene {
   Word freed(const std::string& type);
 
   std::optional<FileScene> file;  // for a call on files
+  std::optional<WindowScene> window;
 
  private:
   Word good_argument(const Parameter& parameter);

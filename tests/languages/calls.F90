@@ -3,12 +3,14 @@
 #define COMM type(MPI_Comm)
 #define ENDPOINT type(MPIX_Endpoint)
 #define REQUEST type(MPI_Request)
+#define WINDOW type(MPI_Win)
 #define FILE type(MPI_File)
 #define DATATYPE type(MPI_Datatype)
 #else
 #define COMM integer
 #define ENDPOINT integer
 #define REQUEST integer
+#define WINDOW integer
 #define FILE integer
 #define DATATYPE integer
 #endif
@@ -77,6 +79,7 @@ contains
     call MPIX_Thread_attach(endpoints(thread + 1), code)
     call talk(MPIX_COMM_TWORLD, 2 * process + thread, 4)
     call talk(MPIX_COMM_PROCESS, thread, 2)
+    call use_window(MPIX_COMM_TWORLD, 2 * process + thread)
     call use_file(MPIX_COMM_TWORLD, 2 * process + thread)
     call MPIX_Thread_detach(endpoints(thread + 1), code)
     call check(code == MPI_SUCCESS, __LINE__)
@@ -109,6 +112,32 @@ contains
     total = rank
     call MPI_Allreduce(MPI_IN_PLACE, total, 1, MPI_DOUBLE_PRECISION, MPI_SUM, comm, code)
     call check(nint(2 * total) == ranks * (ranks - 1), __LINE__)
+  end subroutine
+
+  ! Fortran gets a window's attributes as numbers, where C gets pointers.
+  subroutine use_window(comm, rank)
+    COMM, intent(in) :: comm
+    integer, intent(in) :: rank
+    integer, volatile :: memory(2)
+    integer, asynchronous :: sent
+    integer :: code
+    integer(MPI_ADDRESS_KIND) :: bytes, unit
+    logical :: found
+    WINDOW :: handle
+    memory = 0
+    sent = rank + 1
+    call MPI_Win_create(memory, 8_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, comm, handle, code)
+    call MPI_Win_get_attr(handle, MPI_WIN_SIZE, bytes, found, code)
+    call MPI_Win_get_attr(handle, MPI_WIN_DISP_UNIT, unit, found, code)
+    call check(found .and. bytes == 8 .and. unit == 4, __LINE__)
+    call MPI_Win_fence(0, handle, code)
+    call MPI_Put(sent, 1, MPI_INTEGER, 3 - rank, 0_MPI_ADDRESS_KIND, 1, MPI_INTEGER, handle, code)
+    call MPI_Accumulate(sent, 1, MPI_INTEGER, 0, 1_MPI_ADDRESS_KIND, 1, MPI_INTEGER, MPI_SUM, &
+                        handle, code)
+    call MPI_Win_fence(0, handle, code)
+    call check(memory(1) == 4 - rank .and. memory(2) == merge(10, 0, rank == 0), __LINE__)
+    call MPI_Win_free(handle, code)
+    call check(handle == MPI_WIN_NULL, __LINE__)
   end subroutine
 
   ! A file's handle is converted, unlike all others. The four ranks interleave their integers.

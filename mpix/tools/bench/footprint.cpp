@@ -84,8 +84,45 @@ std::vector<Sample> blocked(const Rank& rank, std::size_t /*size*/) {
   return {figure("", sum_over_processes(rank, 100 * seconds / time.count()), "%")};
 }
 
+double heap() { return static_cast<double>(mallinfo2().uordblks + mallinfo2().hblkhd); }
+
+std::vector<Sample> window_memory(const Rank& rank, std::size_t /*size*/) {
+  std::array<MPI_Win, 100> windows{};
+  const double before = rank.rank == 0 ? heap() : 0;
+  MPI_Barrier(rank.comm);
+  for (MPI_Win& window : windows) MPI_Win_create(nullptr, 0, 1, MPI_INFO_NULL, rank.comm, &window);
+  MPI_Barrier(rank.comm);
+  const double held = rank.rank == 0 ? heap() - before : 0;
+  int threads = rank.thread + 1;
+  MPI_Allreduce(MPI_IN_PLACE, &threads, 1, MPI_INT, MPI_MAX, rank.comm);
+  for (MPI_Win& window : windows) MPI_Win_free(&window);
+  return {figure("", held / windows.size() / threads, "B")};
+}
+
+// The target sleeps, so that a core is free. The pauses let its progress thread slow down.
+std::vector<Sample> passive(const Rank& rank, std::size_t /*size*/) {
+  constexpr int rounds = 40;
+  constexpr auto pause = 30ms;
+  int cell = -1;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_create(&cell, sizeof cell, 1, MPI_INFO_NULL, rank.comm, &window);
+  std::vector<Sample> samples;
+  const int target = rank.size - 1;
+  if (rank.rank != 0) std::this_thread::sleep_for((rounds + 10) * pause);
+  for (int round = 0; round < rounds && rank.rank == 0; ++round) {
+    std::this_thread::sleep_for(pause);
+    const double start = MPI_Wtime();
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, window);
+    MPI_Put(&round, 1, MPI_INT, target, 0, 1, MPI_INT, window);
+    MPI_Win_unlock(target, window);
+    samples.push_back(figure("", (MPI_Wtime() - start) * 1e6, "us"));
+  }
+  MPI_Win_free(&window);
+  verify(rank.rank != target || cell == rounds - 1);
+  return samples;
+}
+
 std::vector<Sample> flood(const Rank& rank, std::size_t count) {
-  const auto heap = [] { return static_cast<double>(mallinfo2().uordblks + mallinfo2().hblkhd); };
   // One thread only: where malloc is replaced, the first call sets up glibc's heap without a lock.
   const double before = rank.rank == 0 ? heap() : 0;
   MPI_Barrier(rank.comm);
@@ -154,6 +191,8 @@ const std::vector<Footprint>& footprint_workloads() {
       {{"blocked", "The share of one core that ranks use while they wait for seconds", false},
        blocked},
       {{"flood", "The memory held for each of N unexpected messages of 8 bytes"}, flood},
+      {{"window-memory", "The heap that a window takes for each rank of a process", false}, window_memory},
+      {{"passive", "Lock, put and unlock on a target that is away from MPI", false}, passive},
       {{"solo", "One thread drives a ring of N endpoints, for counting instructions"}, solo},
   };
   return all;

@@ -51,7 +51,10 @@ Nanoseconds time_rounds(const Rank& rank, const Loop& loop, long rounds) {
   for (long i = 0; i < rounds; ++i) loop.round();
   // The slowest pair counts.
   if (rank.size > 2) MPI_Barrier(rank.comm);
-  return Clock::now() - start;
+  const Nanoseconds time = Clock::now() - start;
+  // On some libraries a one-sided call needs its target to be in MPI, so no rank may leave early.
+  if (rank.size == 2) MPI_Barrier(rank.comm);
+  return time;
 }
 
 Sample take_sample(const Rank& rank, const Loop& loop, long rounds) {
@@ -91,7 +94,7 @@ std::vector<Sample> measure(const Rank& rank, const Loop& loop, const Options& o
 
 std::vector<Timed> all_timed_workloads() {
   std::vector<Timed> all = timed_workloads();
-  for (const Timed& timed : file_workloads()) all.push_back(timed);
+  for (const auto& more : {window_workloads(), file_workloads()}) all.insert(all.end(), more.begin(), more.end());
   return all;
 }
 

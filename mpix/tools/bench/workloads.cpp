@@ -3,39 +3,15 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
 #include <cstdio>
-#include <cstring>
 #include <memory>
+
+#include "mpix/tools/bench/bytes.hpp"
 
 namespace mpix::bench {
 namespace {
 
-using Stamp = std::uint8_t;
 constexpr int window = 64;
-
-// Page-aligned, so that no contender gains from where its allocator put the buffer.
-class Bytes {
- public:
-  explicit Bytes(std::size_t size)
-      : size_(size),
-        data_(static_cast<Stamp*>(std::aligned_alloc(4096, (size + 4095) & -4096)), std::free) {
-    write(0);
-  }
-
-  Stamp* data() const { return data_.get(); }
-  int size() const { return static_cast<int>(size_); }
-  void write(Stamp stamp) const { std::memset(data(), stamp, size_); }
-  bool read(Stamp stamp) const {
-    return data()[0] == stamp && std::memcmp(data(), data() + 1, size_ - 1) == 0;
-  }
-  void mark(Stamp stamp) const { data()[0] = data()[size_ - 1] = stamp; }
-  bool marked(Stamp stamp) const { return data()[0] == stamp && data()[size_ - 1] == stamp; }
-
- private:
-  std::size_t size_;
-  std::shared_ptr<Stamp> data_;
-};
 
 // With `touch`, all of the buffer is written and read, and otherwise only its two ends.
 template <bool touch>
