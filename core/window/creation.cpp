@@ -146,16 +146,17 @@ Window& create_window(Communicator& parent, const WindowArguments& arguments,
   return *window.release();
 }
 
-// The agreement is also the barrier after which no origin touches this rank's memory.
 void free_window(Window& window, LocalError local_error) {
   keep_first(local_error, [&] { window.epochs().require_closed(); });
   keep_first(local_error, [&] { window.origin().complete_all(true); });
-  if (!local_error) keep_first(local_error, [&] { window.attributes.erase_all(window.handle()); });
   {
     const WindowWait wait(window, WindowWait::Reason::free);
     const auto check = CollectiveCheck::pass(window.communicator());
     agree(window.communicator(), local_error);
   }
+  // No origin touches this rank's memory any more, so a delete callback may free it.
+  agree(window.communicator(),
+        local_error_of([&] { window.attributes.erase_all(window.handle()); }));
   delete &window;
 }
 

@@ -57,7 +57,8 @@ bool Origin::try_send(Target& target, const Outgoing& packet) {
     } else if (data != 0) {
       packet.operand.read(packet.position, payload.first(data));
     }
-    copy_bytes(payload.data() + data, std::as_bytes(packet.segments).data(), packet.segments.size_bytes());
+    copy_bytes(payload.data() + data, std::as_bytes(packet.segments).data(),
+               packet.segments.size_bytes());
   };
   // The entry is made first, since nothing may fail once the packet has left.
   if (fetch != nullptr) target.fetches.emplace_back(*fetch).question = target.asked + 1;
@@ -88,8 +89,13 @@ void Origin::send_batches(Target& target, const Operation& operation, Request* r
   const Update& update = operation.update;
   const bool checks = operation.verb == Verb::check;
   const bool fetching = fetches(operation.verb);
-  const std::size_t room = checks ? Segmenter::most_room : fetching ? Access::most_fetched : target.peer.link->max_payload();
-  Outgoing packet{kind_of(operation.verb), {.action = update.action(), .number = update.number()}, {}, operation.operand};
+  const std::size_t room = checks     ? Segmenter::most_room
+                           : fetching ? Access::most_fetched
+                                      : target.peer.link->max_payload();
+  Outgoing packet{kind_of(operation.verb),
+                  {.action = update.action(), .number = update.number()},
+                  {},
+                  operation.operand};
   for (Segmenter segmenter(operation); !segmenter.done();) {
     const Segmenter::Batch batch = segmenter.next(room);
     const Fetch fetch{0, operation.result, batch.position, batch.bytes, request, segmenter.done()};
@@ -135,7 +141,9 @@ void Origin::lock(int rank, bool exclusive) {
   Mark mark;
   persist(target, [&] {
     mark.question = target.asked + 1;
-    return try_send(target, {Kind::lock, {.flag = exclusive}});
+    if (!try_send(target, {Kind::lock, {.flag = exclusive}})) return false;
+    target.lock_question = mark.question;
+    return true;
   });
   await(target, mark, Reason::lock);
   const Endpoint::Guard guard(endpoint_.lock());
@@ -152,10 +160,11 @@ void Origin::start_unlock(int rank) {
 Origin::Mark Origin::begin_completion(Target& target, bool at_target) {
   Mark mark;
   persist(target, [&] {
-    if (at_target && target.unflushed && start_transfer(target, Transfer::Type::flush, 0, {}, nullptr) == net::Started::retry)
+    if (at_target && target.unflushed &&
+        start_transfer(target, Transfer::Type::flush, 0, {}, nullptr) == net::Started::retry)
       return false;
     if (at_target && target.unconfirmed && !try_send(target, {Kind::flush})) return false;
-    mark = {target.asked, target.transfers_begun, target.repeats};
+    mark = target.mark();
     return true;
   });
   return mark;
@@ -189,14 +198,17 @@ void Origin::complete_busy(bool at_target) {
   {
     const Endpoint::Guard guard(endpoint_.lock());
     awaited.reserve(busy_.size());
-    for (Target* target : busy_) awaited.emplace_back(target, Mark{target->asked, target->transfers_begun, target->repeats});
+    for (Target* target : busy_) awaited.emplace_back(target, target->mark());
   }
   LocalError error;
-  for (auto& entry : awaited) keep_first(error, [&] { entry.second = begin_completion(*entry.first, at_target); });
-  for (auto& entry : awaited) keep_first(error, [&] { end_completion(*entry.first, entry.second, at_target); });
+  for (auto& entry : awaited)
+    keep_first(error, [&] { entry.second = begin_completion(*entry.first, at_target); });
+  for (auto& entry : awaited)
+    keep_first(error, [&] { end_completion(*entry.first, entry.second, at_target); });
   const Endpoint::Guard guard(endpoint_.lock());
   std::erase_if(busy_, [](Target* target) {
-    target->busy = target->owes() || target->unconfirmed || target->unflushed || !target->transfers.empty() || target->error;
+    target->busy = target->owes() || target->unconfirmed || target->unflushed ||
+                   !target->transfers.empty() || target->error;
     return !target->busy;
   });
   any_busy_.store(!busy_.empty(), std::memory_order_release);
@@ -249,7 +261,8 @@ void Origin::lose(const Peer& peer) {
     const Error error = peer.loss();
     while (target->answered.load(std::memory_order_relaxed) != target->asked)
       take_answer(*target, {}, &error);
-    while (!target->transfers.empty() && target->transfers.front().failed) end_transfer(target->transfers.front(), &error);
+    while (!target->transfers.empty() && target->transfers.front().failed)
+      end_transfer(target->transfers.front(), &error);
     if ((target->unconfirmed || target->unflushed) && !target->error) target->error = error;
     target->unconfirmed = target->unflushed = target->blocked = false;
   }

@@ -108,14 +108,26 @@ class Origin {
     Request* request = nullptr;
   };
 
+  // What a target's counts must reach for the operations so far to be complete.
+  struct Mark {
+    std::uint64_t question = 0;
+    std::uint64_t transfer = 0;
+    std::uint64_t repeats = 0;
+  };
+
   struct Target {
     Target(int rank, Peer& peer) : rank(rank), peer(peer) {}
     bool owes() const { return answered.load(std::memory_order_relaxed) != asked || blocked; }
+    // A lock that another thread waits for is no operation, and may be long in coming.
+    Mark mark() const {
+      return {asked - (asked == lock_question && asked > 0 ? 1 : 0), transfers_begun, repeats};
+    }
 
     int rank;
     Peer& peer;
     std::atomic<Grant> grant{Grant::none};
     std::uint64_t asked = 0;
+    std::uint64_t lock_question = 0;
     std::atomic<std::uint64_t> answered{0};
     std::deque<Fetch> fetches;
     bool unconfirmed = false;  // the last packet was no question
@@ -135,13 +147,6 @@ class Origin {
     std::uint64_t transfers_begun = 0;
     std::atomic<std::uint64_t> transfers_ended{0};  // all up to this number
     std::uint64_t repeats = 0;                      // of transfers, in packets
-  };
-
-  // What a target's counts must reach for the operations so far to be complete.
-  struct Mark {
-    std::uint64_t question = 0;
-    std::uint64_t transfer = 0;
-    std::uint64_t repeats = 0;
   };
 
   // Under the lock.

@@ -15,7 +15,8 @@ void put(const int& value, int rank, int index, const Window<int>& window) {
 // Under a lock.
 int read_atomically(int rank, int index, const Window<int>& window) {
   int value = -99;
-  EXPECT_MPI(MPI_Fetch_and_op(nullptr, &value, MPI_INT, rank, window.at(rank, index), MPI_NO_OP, window));
+  EXPECT_MPI(
+      MPI_Fetch_and_op(nullptr, &value, MPI_INT, rank, window.at(rank, index), MPI_NO_OP, window));
   EXPECT_MPI(MPI_Win_flush(rank, window));
   return value;
 }
@@ -55,7 +56,8 @@ RANKS_TEST(WindowEpochs, PostStartCompleteWaitInARing) {
 }
 
 // MPICH 4.0.2 counts posts, whoever sent them.
-RANKS_TEST(WindowHazards, APostForALaterEpochDoesNotOpenThisOne, .least_ranks = 3, .endpoints_only = true) {
+RANKS_TEST(WindowHazards, APostForALaterEpochDoesNotOpenThisOne, .least_ranks = 3,
+           .endpoints_only = true) {
   const Group all = group_of(comm);
   for_each_flavor(comm, 1, -1, [&](const Window<int>& window) {
     for (int target = 1; target <= 2 && rank == 0; ++target) {
@@ -90,9 +92,11 @@ RANKS_TEST(WindowHazards, AFenceMayOverlapACollectiveOnTheParent) {
   ASSERT_MPI(MPI_Win_fence(0, window));
   put(size, (rank + 1) % size, 0, window);
   // The ranks differ in which of the two they begin first.
-  if (rank % 2 == 0) ASSERT_MPI(MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm, &request));
+  if (rank % 2 == 0)
+    ASSERT_MPI(MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm, &request));
   ASSERT_MPI(MPI_Win_fence(0, window));
-  if (rank % 2 == 1) ASSERT_MPI(MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm, &request));
+  if (rank % 2 == 1)
+    ASSERT_MPI(MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm, &request));
   ASSERT_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
   EXPECT_TRUE(sum == size && window.memory[0] == size);
 }
@@ -107,7 +111,8 @@ RANKS_TEST(WindowEpochs, AnExclusiveLockExcludesAllOthers) {
       increment(target, window);
       ASSERT_MPI(MPI_Win_unlock(target, window));
       const bool all = (round + rank) % 2 == 0;
-      ASSERT_MPI(all ? MPI_Win_lock_all(0, window) : MPI_Win_lock(MPI_LOCK_SHARED, target, 0, window));
+      ASSERT_MPI(all ? MPI_Win_lock_all(0, window)
+                     : MPI_Win_lock(MPI_LOCK_SHARED, target, 0, window));
       EXPECT_EQ(read_atomically(target, 0, window) % 2, 0);
       ASSERT_MPI(all ? MPI_Win_unlock_all(window) : MPI_Win_unlock(target, window));
     }
@@ -138,6 +143,24 @@ RANKS_TEST(WindowEpochs, SharedLocksAreHeldTogether) {
     ASSERT_MPI(MPI_Barrier(comm));
     ASSERT_MPI(MPI_Win_unlock(0, window));
   });
+}
+
+RANKS_TEST(WindowEpochs, AFlushDoesNotWaitForAnotherThreadsLock, .least_ranks = 2,
+           .endpoints_only = true) {
+  const Window<int> window(comm, MPI_WIN_FLAVOR_CREATE, 1);
+  const int last = size - 1;
+  if (rank == 0 || rank == last) ASSERT_MPI(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, window));
+  ASSERT_MPI(MPI_Barrier(comm));
+  std::thread locker([&] {
+    if (rank != 0) return;
+    EXPECT_MPI(MPI_Win_lock(MPI_LOCK_SHARED, last, 0, window));
+    EXPECT_MPI(MPI_Win_unlock(last, window));
+  });
+  std::this_thread::sleep_for(10ms);
+  if (rank == 0) EXPECT_MPI(MPI_Win_flush_all(window));
+  EXPECT_MPI(MPI_Barrier(comm));
+  if (rank == 0 || rank == last) EXPECT_MPI(MPI_Win_unlock(rank, window));
+  locker.join();
 }
 
 RANKS_TEST(WindowEpochs, RanksOfANodeShareMemory) {
@@ -190,7 +213,8 @@ RANKS_TEST(WindowEpochs, ThreadsShareAWindow, .endpoints_only = true) {
       const int next = (rank + 1) % size;
       for (int round = 0, before = -1; round < rounds; ++round) {
         int old = -1;
-        EXPECT_MPI(MPI_Fetch_and_op(&one, &old, MPI_INT, next, window.at(next, 0), MPI_SUM, window));
+        EXPECT_MPI(
+            MPI_Fetch_and_op(&one, &old, MPI_INT, next, window.at(next, 0), MPI_SUM, window));
         EXPECT_MPI(round % 2 == 0 ? MPI_Win_flush(next, window) : MPI_Win_flush_all(window));
         EXPECT_GT(old, std::exchange(before, old));
       }

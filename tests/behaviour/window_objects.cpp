@@ -1,4 +1,6 @@
 // A window's group, name, hints, attributes and error handler, and the errors that it raises.
+#include <unistd.h>
+
 #include "tests/behaviour/windows.hpp"
 
 namespace {
@@ -68,6 +70,29 @@ RANKS_TEST(WindowObjects, AttributesAreDeletedWithTheirWindow) {
     EXPECT_EQ(deletions, 1);
   }
   EXPECT_EQ(deletions, 2);
+}
+
+// MPICH 4.0.2 runs the callbacks before it waits for the other ranks.
+RANKS_TEST(WindowObjects, ADeleteCallbackSeesTheLastPut, .least_ranks = 2, .endpoints_only = true) {
+  const auto copy = [](MPI_Win, int, void* cell, void* seen) {
+    *static_cast<int*>(seen) = *static_cast<int*>(cell);
+    return MPI_SUCCESS;
+  };
+  int cell = -1;
+  int seen = -2;
+  int keyval = MPI_KEYVAL_INVALID;
+  ASSERT_MPI(MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, copy, &keyval, &seen));
+  MPI_Win window = ask(MPI_Win_create, &cell, 4, 1, MPI_INFO_NULL, comm);
+  ASSERT_MPI(MPI_Win_set_attr(window, keyval, &cell));
+  if (rank == 1) {
+    usleep(10000);
+    ASSERT_MPI(MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window));
+    ASSERT_MPI(MPI_Put(&rank, 1, MPI_INT, 0, 0, 1, MPI_INT, window));
+    ASSERT_MPI(MPI_Win_unlock(0, window));
+  }
+  ASSERT_MPI(MPI_Win_free(&window));
+  EXPECT_EQ(seen, rank == 0 ? 1 : -1);
+  ASSERT_MPI(MPI_Win_free_keyval(&keyval));
 }
 
 thread_local std::pair<MPI_Win, int> seen;
