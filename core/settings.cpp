@@ -137,11 +137,12 @@ constexpr Setting table[] = {
      "Further libraries that the ranks of an mpix-run process share, with all that those need. "
      "Each rank has its own copy of the others.",
      [](Settings& /*to*/, Value value) { words(value, ", :\t\n"); }},
-    {"MPIX_VERBS_MODE", "auto", "auto, ud or rc",
+    {"MPIX_VERBS_MODE", "auto", "auto, ud, rc or xrc",
      "ud: one QP for each endpoint. rc: also an RC QP for each peer. auto: RC for the first 64 "
-     "peers of a small job, and for busy peers in a large one.",
+     "peers of a small job, and for busy peers in a large one. xrc: a sending QP for each remote "
+     "process.",
      [](Settings& to, Value value) {
-       to.verbs.mode = static_cast<net::verbs::Mode>(choice(value, {"auto", "ud", "rc"}));
+       to.verbs.mode = static_cast<net::verbs::Mode>(choice(value, {"auto", "ud", "rc", "xrc"}));
      }},
     {"MPIX_VERBS_RC_LIMIT", "64", "a number from 0",
      "In auto mode, the most peers to which an endpoint holds RC QPs.",
@@ -152,23 +153,29 @@ constexpr Setting table[] = {
        to.verbs.cq_size = integer_or_auto(value, Options::least_cq_size);
      }},
     {"MPIX_VERBS_DEVICES", "all", "all, or a list of DEVICE or DEVICE:PORT",
-     "The adapters to use. Each endpoint takes the one nearest its core.",
+     "The adapters to use; all takes the fastest. Each endpoint takes the one nearest its core, "
+     "and can fail over to another.",
      [](Settings& to, Value value) { to.verbs.devices = devices(value); }},
     {"MPIX_VERBS_QPS_PER_PEER", "1", "a number from 1 to 8",
      "RC QPs for each peer. Large messages are striped over them.",
      [](Settings& to, Value value) {
        to.verbs.qps_per_peer = integer(value, 1, Options::most_qps_per_peer);
      }},
+    {"MPIX_VERBS_COPY_LIMIT", "256k", "a number of bytes from 0",
+     "Messages up to this size are copied through registered buffers. Larger ones are registered, "
+     "and move by RDMA.",
+     [](Settings& to, Value value) { to.verbs.copy_limit = integer(value, 0); }},
     {"MPIX_VERBS_GID_INDEX", "auto", "auto, or a number from 0 to 255",
      "The port's GID. auto prefers RoCE v2 with IPv4, and on InfiniBand routes by LID alone.",
      [](Settings& to, Value value) { to.verbs.gid_index = integer_or_auto(value, 0, 255); }},
     {"MPIX_VERBS_SERVICE_LEVEL", "0", "a number from 0 to 15", "The service level of all packets.",
      [](Settings& to, Value value) { to.verbs.service_level = integer(value, 0, 15); }},
     {"MPIX_VERBS_TRAFFIC_CLASS", "auto", "auto, or a number from 0 to 255",
-     "The traffic class of all packets; on RoCE v2, the IP header's DSCP and ECN bits.",
+     "The traffic class of all packets; on RoCE v2, the IP header's DSCP and ECN bits. There, auto "
+     "takes the port's configured class, or else 106.",
      [](Settings& to, Value value) { to.verbs.traffic_class = integer_or_auto(value, 0, 255); }},
     {"MPIX_VERBS_PKEY", "auto", "auto, or a number from 0x1 to 0xffff",
-     "The partition's P_Key. auto takes the first of the port's table.",
+     "The partition's P_Key. auto takes the first full membership in the port's table.",
      [](Settings& to, Value value) { to.verbs.partition_key = integer_or_auto(value, 1, 0xffff); }},
     {"MPIX_VERBS_TIMEOUT", "60", "seconds from 0, or a time such as 500ms or 2min",
      "How long traffic may stay unacknowledged before its operations fail. 0 waits for ever.",

@@ -22,6 +22,8 @@ constexpr Factory factories[] = {
     {TransportId::verbs,
      [](const TransportOptions& options, const JobPlace& place,
         const std::vector<int>& cores) -> std::unique_ptr<Transport> {
+       if (!verbs::is_needed(options.transports, place.processes, place.node_processes))
+         return nullptr;
        return verbs::Transport::create(options.verbs,
                                        {place.node_processes, place.index_in_node, cores});
      }},

@@ -5,8 +5,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <system_error>
+
+#include "threads/signals.hpp"
 
 namespace mpix::threads {
 
@@ -14,16 +15,7 @@ TimerThread::TimerThread(const char* name, const std::vector<int>& processors,
                          const std::vector<int>& descriptors, Tick tick)
     : event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (event_ < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
-  // The new thread inherits the mask, so there is no moment at which it could take a signal.
-  struct AllBlocked {
-    AllBlocked() {
-      sigset_t all;
-      sigfillset(&all);
-      pthread_sigmask(SIG_SETMASK, &all, &before);
-    }
-    ~AllBlocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    sigset_t before{};
-  } const blocked;
+  const SignalsBlocked blocked;
   try {
     std::vector<pollfd> watched{{event_, POLLIN, 0}};
     for (const int descriptor : descriptors) watched.push_back({descriptor, POLLIN, 0});

@@ -34,10 +34,11 @@ struct Counts {
       line += fmt::format("{0}_messages={1} {0}_bytes={2} ", name_of(transport),
                           sent.messages[index_of(transport)], sent.bytes[index_of(transport)]);
     }
-    return line +
-           fmt::format("qps_opened={} retransmissions={} deepest_unexpected={} lock_handovers={}",
-                       ports.queue_pairs_opened, ports.retransmissions, deepest_unexpected,
-                       handovers);
+    return line + fmt::format(
+                      "qps_opened={} retransmissions={} deepest_unexpected={} lock_handovers={} "
+                      "registrations={} dropped_packets={} failovers={}",
+                      ports.queue_pairs_opened, ports.retransmissions, deepest_unexpected,
+                      handovers, ports.registrations, ports.dropped_packets, ports.failovers);
   }
 
   Traffic sent;

@@ -141,7 +141,8 @@ bool Endpoint::visit() {
 }
 
 bool Endpoint::drain() {
-  work_unlocked(ports_);
+  while (work_unlocked(ports_)) {
+  }
   const std::unique_lock guard(lock_, std::try_to_lock);
   if (!guard) return false;
   poll_ports(true);

@@ -18,11 +18,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// Long enough for a lost ARP request to be repeated twice.
+constexpr auto probe_limit = 3s;
+
 // How a caller has fared. The text of a complaint travels only if somebody has one.
 struct CallerStatus {
   int error_class = MPI_SUCCESS;
   int text_bytes = 0;
   net::TransportSet failed;
+  bool awaits_probes = false;
 };
 
 struct CallerInfo {
@@ -36,6 +40,13 @@ struct CallerInfo {
   bool same_count_promised = false;
   CallerStatus status;
 };
+
+// Where the default settings fall back, every creation does, and once is enough to say so.
+void warn_of_fallback(const std::string& reason) {
+  static std::atomic<std::size_t> last_said{0};
+  const std::size_t digest = std::hash<std::string>()(reason);
+  if (last_said.exchange(digest) != digest) warn(reason + "; using the other transports");
+}
 
 class Creation {
  public:
@@ -57,8 +68,7 @@ class Creation {
     exchange_cards();
     while (!agree_on_transports()) {
     }
-    if (!fallback_reason_.empty() && warns_)
-      warn(fallback_reason_ + "; using the other transports");
+    if (!fallback_reason_.empty() && warns_) warn_of_fallback(fallback_reason_);
     return admit();
   }
 
@@ -113,7 +123,7 @@ class Creation {
     const bool tells_error = error_ && (infos_.empty() || failures_.transports.empty());
     complaint_ = tells_error ? error_->what() : failures_.reason;
     return {error_ ? error_->error_class() : MPI_SUCCESS, static_cast<int>(complaint_.size()),
-            failures_.transports};
+            failures_.transports, awaits_probes_};
   }
 
   // Fetches the complaint of the lowest chosen caller. The order is that of identities, which both
@@ -189,15 +199,36 @@ class Creation {
     }
   }
 
+  // One round. The rounds wait longer and longer, and only that time counts against the limit, so a
+  // caller that is late or stopped fails nobody.
+  void probe_network() {
+    const auto wait = std::clamp<std::chrono::microseconds>(probed_for_, 1ms, 50ms);
+    const auto end = threads::Clock::now() + wait;
+    probed_for_ += wait;
+    for (bool send = true; send || (awaits_probes_ && threads::Clock::now() < end); send = false) {
+      if (!send) std::this_thread::sleep_for(50us);
+      awaits_probes_ = false;
+      for (const net::Ports& ports : ports_) {
+        for (const net::RemotePort& remote : ports.remote) {
+          const std::string missing = remote.port->probe(cards_, send);
+          awaits_probes_ |= !missing.empty();
+          if (!missing.empty() && probed_for_ >= probe_limit)
+            failures_.add(remote.transport, missing);
+        }
+      }
+    }
+  }
+
   // A transport that has failed anywhere is dropped everywhere, and the rest are checked again.
   bool agree_on_transports() {
-    if (failures_.transports.empty()) attempt([&] { check_peers(); });
+    if (failures_.transports.empty() && probed_for_ == 0s) attempt([&] { check_peers(); });
+    if (failures_.transports.empty()) attempt([&] { probe_network(); });
     if (!ports_.empty() && !progress_thread_) attempt([&] { progress_thread_.emplace(); });
     const auto statuses = gather_one(status());
     const auto has_failed = [](const CallerStatus& status) { return !status.failed.empty(); };
     if (std::none_of(statuses.begin(), statuses.end(), has_failed)) {
       throw_first_error(statuses);
-      return true;
+      return std::ranges::none_of(statuses, &CallerStatus::awaits_probes);
     }
     error_.reset();
     fallback_reason_ = hear(statuses, has_failed)->what();
@@ -210,6 +241,8 @@ class Creation {
       for (net::Card& card : cards_) card.transports.remove(transport);
     }
     failures_ = {};
+    probed_for_ = {};
+    awaits_probes_ = false;
     return false;
   }
 
@@ -288,6 +321,8 @@ class Creation {
   std::string complaint_;  // as of the last status, which gave its length
   std::string fallback_reason_;
   bool warns_ = false;
+  bool awaits_probes_ = false;
+  std::chrono::microseconds probed_for_{};
   std::vector<CallerInfo> infos_;
   std::vector<int> first_ranks_;
   std::vector<net::Card> cards_;

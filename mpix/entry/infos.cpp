@@ -191,7 +191,6 @@ MPIX_ENTRY(Info_get_nthkey, 3, Custom<locked<check_get_key>>)
 MPIX_ENTRY(Info_free, 1, Custom<free_info>)
 
 // The calls that read an info, and that the layer has no other part in.
-MPIX_ENTRY(Alloc_mem, 3, ReadsInfo<1, Custom<pass_on>>)
 MPIX_ENTRY(Open_port, 2, ReadsInfo<0, Custom<pass_on>>)
 MPIX_ENTRY(Publish_name, 3, ReadsInfo<1, Custom<pass_on>>)
 MPIX_ENTRY(Unpublish_name, 3, ReadsInfo<1, Custom<pass_on>>)

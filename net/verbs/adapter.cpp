@@ -1,4 +1,4 @@
-// Finds the adapters, chooses their addresses, and reads their events.
+// Opens an adapter, chooses its address, and reads its events.
 #include "net/verbs/adapter.hpp"
 
 #include <endian.h>
@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 #include <system_error>
 
+#include "net/allocations.hpp"
 #include "net/log.hpp"
 #include "net/transport.hpp"
 
@@ -15,6 +17,9 @@ namespace mpix::net::verbs {
 namespace {
 
 constexpr int most_reads = 16;
+constexpr std::uint32_t mellanox = 0x02c9;
+// DSCP 26 with ECN: the class that sites most often make lossless.
+constexpr int usual_lossless_class = 106;
 constexpr int partition_bits = 0x7fff;  // the top bit of a P_Key is the kind of membership
 
 bool is_ipv4(const std::uint8_t* gid) {
@@ -48,34 +53,6 @@ void make_nonblocking(int descriptor) {
   fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK);
 }
 
-bool names(const std::string& entry, const std::string& device, int port) {
-  return entry == device || entry == fmt::format("{}:{}", device, port);
-}
-
-// Adds the device's active ports that the options allow. One that cannot be used leaves its reason.
-void add_ports(ibv_device* device, const Options& options, std::uint64_t memlock,
-               std::vector<std::unique_ptr<Adapter>>& adapters, std::string& problem) {
-  const std::string name = ibv_get_device_name(device);
-  // iWARP and others have no UD. A device that this user may not open is as good as absent.
-  if (device->transport_type != IBV_TRANSPORT_IB) return;
-  const std::shared_ptr<ibv_context> context = Owned<ibv_context>(ibv_open_device(device));
-  ibv_device_attr attributes{};
-  if (!context || ibv_query_device(context.get(), &attributes) != 0) return;
-  for (int port = 1; port <= attributes.phys_port_cnt; ++port) {
-    const auto names_port = [&](const std::string& entry) { return names(entry, name, port); };
-    ibv_port_attr state{};
-    if ((!options.devices.empty() && std::ranges::none_of(options.devices, names_port)) ||
-        ibv_query_port(context.get(), port, &state) != 0 || state.state != IBV_PORT_ACTIVE) {
-      continue;
-    }
-    try {
-      adapters.push_back(std::make_unique<Adapter>(context, port, options, memlock));
-    } catch (const Failure& failure) {
-      problem = failure.what();
-    }
-  }
-}
-
 }  // namespace
 
 Adapter::Adapter(std::shared_ptr<ibv_context> context, int port, const Options& options,
@@ -92,19 +69,35 @@ Adapter::Adapter(std::shared_ptr<ibv_context> context, int port, const Options& 
   limits_ = {device.max_qp,    device.max_cq,     device.max_srq,          device.max_cqe,
              device.max_qp_wr, device.max_srq_wr, 128 << state.active_mtu, memlock};
   max_message_bytes_ = state.max_msg_sz;
+  prefers_extended_cq_ = device.vendor_id == mellanox;
+  has_memory_windows_ = (device.device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) != 0;
   own_read_depth_ = std::min(device.max_qp_init_rd_atom, most_reads);
   location_.read_depth = std::min(device.max_qp_rd_atom, most_reads);
   location_.lid = state.lid;
   location_.mtu = limits_.mtu;
   choose_gid(state);
   choose_partition(state);
+  choose_traffic_class();
 
-  domain_.reset(ibv_alloc_pd(context_.get()));
-  if (!domain_) fail("ibv_alloc_pd", errno, "max_pd", device.max_pd);
+  ibv_pd* const domain = ibv_alloc_pd(context_.get());
+  if (domain == nullptr) fail("ibv_alloc_pd", errno, "max_pd", device.max_pd);
+  domain_.reset(domain, [context = context_](ibv_pd* last) { ibv_dealloc_pd(last); });
+  if (options.mode == Mode::xrc) open_xrc_domain(device);
   channel_.reset(ibv_create_comp_channel(context_.get()));
   if (!channel_) fail("ibv_create_comp_channel", errno);
   make_nonblocking(channel_->fd);
   make_nonblocking(context_->async_fd);
+}
+
+Adapter::~Adapter() { detach_all(this); }
+
+// The domain has no file, so it is this process's alone.
+void Adapter::open_xrc_domain(const ibv_device_attr& device) {
+  if ((device.device_cap_flags & IBV_DEVICE_XRC) == 0)
+    throw Failure(fmt::format("{} has no XRC, which MPIX_VERBS_MODE=xrc needs", name()));
+  ibv_xrcd_init_attr request{IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1, O_CREAT};
+  xrc_domain_.reset(ibv_open_xrcd(context_.get(), &request));
+  if (!xrc_domain_) fail("ibv_open_xrcd", errno);
 }
 
 void Adapter::choose_gid(const ibv_port_attr& port) {
@@ -141,9 +134,9 @@ void Adapter::choose_partition(const ibv_port_attr& port) {
     if (ibv_query_pkey(context_.get(), port_, index, &raw) != 0) continue;
     const int key = be16toh(raw);
     const int wanted = options_.partition_key.value_or(key) & partition_bits;
-    // Two limited members cannot talk, so a full membership of the same partition wins.
-    const bool better =
-        location_.partition_key == 0 || key == (location_.partition_key | (partition_bits + 1));
+    // Two limited members cannot talk, so the first full membership wins.
+    const bool better = location_.partition_key == 0 ||
+                        (location_.partition_key <= partition_bits && key > partition_bits);
     if (wanted != 0 && (key & partition_bits) == wanted && better) {
       location_.partition_key = key;
       partition_index_ = index;
@@ -156,52 +149,19 @@ void Adapter::choose_partition(const ibv_port_attr& port) {
                     : fmt::format("{} is in no partition", name()));
 }
 
+// Some drivers let the administrator give a port's class, as "Global tclass=N".
+void Adapter::choose_traffic_class() {
+  if (location_.fabric == Fabric::roce_v2) {
+    std::ifstream file(fmt::format("{}/tc/{}/traffic_class", context_->device->ibdev_path, port_));
+    std::string label;
+    std::getline(file, label, '=');
+    const bool given = label == "Global tclass" && file >> traffic_class_;
+    if (!given || traffic_class_ < 0 || traffic_class_ > 255) traffic_class_ = usual_lossless_class;
+  }
+  traffic_class_ = options_.traffic_class.value_or(traffic_class_);
+}
+
 std::string Adapter::name() const { return fmt::format("{}:{}", device_, port_); }
-
-int Adapter::read_depth_to(const Location& peer) const {
-  return std::min<int>(own_read_depth_, peer.read_depth);
-}
-
-ibv_qp_attr Adapter::initial_attributes() const {
-  ibv_qp_attr attributes{};
-  attributes.qp_state = IBV_QPS_INIT;
-  attributes.pkey_index = partition_index_;
-  attributes.port_num = port_;
-  return attributes;
-}
-
-ibv_ah_attr Adapter::path_to(const Location& peer) const {
-  ibv_ah_attr path{};
-  path.dlid = peer.lid;
-  path.sl = options_.service_level;
-  path.port_num = port_;
-  if (location_.fabric != Fabric::infiniband) {
-    path.is_global = 1;
-    std::ranges::copy(peer.gid, path.grh.dgid.raw);
-    path.grh.sgid_index = gid_index_;
-    path.grh.hop_limit = 64;
-    path.grh.traffic_class = options_.traffic_class.value_or(0);
-  }
-  return path;
-}
-
-ibv_ah* Adapter::handle_for(const Location& peer) {
-  const std::lock_guard lock(handles_mutex_);
-  Owned<ibv_ah>& handle = handles_[{peer.lid, peer.gid}];
-  // On RoCE the kernel asks the network for the peer's MAC address, and that packet can be lost.
-  for (int attempt = 1; !handle; ++attempt) {
-    ibv_ah_attr path = path_to(peer);
-    handle.reset(ibv_create_ah(domain_.get(), &path));
-    if (!handle && (errno != ETIMEDOUT || attempt == 4)) fail("ibv_create_ah", errno);
-  }
-  return handle.get();
-}
-
-Owned<ibv_mr> Adapter::pin(const void* memory, std::size_t bytes, unsigned access) const {
-  // The parentheses keep out a macro that picks a newer call for flags that are no constant.
-  return Owned<ibv_mr>(
-      (ibv_reg_mr)(domain_.get(), const_cast<void*>(memory), bytes, static_cast<int>(access)));
-}
 
 void Adapter::fail(std::string_view call, int error, std::string_view limit, int value) const {
   std::string message =
@@ -226,20 +186,44 @@ void Adapter::read_completion_events() {
   }
 }
 
-// A QP's failure also shows in its completions, and a port's in the timeout.
-void Adapter::read_device_events() {
+// A QP's failure also shows in its completions.
+void Adapter::read_device_events(std::span<const std::unique_ptr<Adapter>> adapters) {
   ibv_async_event event{};
   while (ibv_get_async_event(context_.get(), &event) == 0) {
-    if (event.event_type == IBV_EVENT_CQ_ERR) {
+    const ibv_event_type type = event.event_type;
+    if (type == IBV_EVENT_CQ_ERR) {
       Alarm& alarm = *static_cast<Alarm*>(event.element.cq->cq_context);
       alarm.cq_failed = true;
       alarm.armed = false;
       alarm.doorbell->ring();
-    } else if (event.event_type == IBV_EVENT_DEVICE_FATAL) {
-      warn(fmt::format("{} reports a fatal error", device_));
     }
     ibv_ack_async_event(&event);
+    if (type != IBV_EVENT_PORT_ERR && type != IBV_EVENT_PORT_ACTIVE &&
+        type != IBV_EVENT_LID_CHANGE && type != IBV_EVENT_GID_CHANGE &&
+        type != IBV_EVENT_DEVICE_FATAL) {
+      continue;
+    }
+    for (const auto& adapter : adapters) {
+      if (adapter->context_ == context_) adapter->refresh_state(type == IBV_EVENT_DEVICE_FATAL);
+    }
+    if (type == IBV_EVENT_DEVICE_FATAL && adapters.size() == 1)
+      warn(fmt::format("{} reports a fatal error", device_));
   }
+}
+
+// A port that has come back with another address is of no use, since cards hold the old one.
+void Adapter::refresh_state(bool fatal) {
+  const std::lock_guard lock(state_mutex_);
+  dead_ |= fatal;
+  ibv_port_attr state{};
+  ibv_gid_entry entry{};
+  const bool up = !dead_ && ibv_query_port(context_.get(), port_, &state) == 0 &&
+                  state.state == IBV_PORT_ACTIVE && state.lid == location_.lid &&
+                  ibv_query_gid_ex(context_.get(), port_, gid_index_, &entry, 0) == 0 &&
+                  std::ranges::equal(entry.gid.raw, location_.gid);
+  if (up_.exchange(up) == up) return;
+  if (up) warned_of_outage_ = false;
+  ++changes_;
 }
 
 std::string fabric_mismatch(const Location& own, const Location& peer) {
@@ -257,41 +241,6 @@ std::string fabric_mismatch(const Location& own, const Location& peer) {
                        own.partition_key, peer.partition_key);
   }
   return {};
-}
-
-std::vector<std::unique_ptr<Adapter>> find_adapters(const Options& options, std::uint64_t memlock) {
-  int count = 0;
-  const Owned<ibv_device*> devices(ibv_get_device_list(&count));
-  if (!devices || count == 0) return {};
-  std::vector<std::unique_ptr<Adapter>> adapters;
-  std::string problem;
-  for (int i = 0; i < count; ++i) add_ports(devices.get()[i], options, memlock, adapters, problem);
-  if (!problem.empty() && (adapters.empty() || !options.devices.empty())) throw Failure(problem);
-
-  for (const std::string& entry : options.devices) {
-    if (std::ranges::none_of(adapters, [&](const auto& adapter) {
-          return entry == adapter->device() || entry == adapter->name();
-        })) {
-      throw Failure(
-          fmt::format("MPIX_VERBS_DEVICES names {}, which is no active RDMA port here", entry));
-    }
-  }
-  if (adapters.empty()) return {};
-
-  // Every node must come to the same fabric. Ethernet beside InfiniBand is usually for management.
-  std::ranges::sort(adapters, {}, [](const auto& adapter) {
-    return std::pair(adapter->location().fabric >= Fabric::roce_v1, adapter->name());
-  });
-  const Adapter& first = *adapters.front();
-  for (auto other = adapters.begin() + 1; other != adapters.end();) {
-    const std::string mismatch = fabric_mismatch(first.location(), (*other)->location());
-    if (!mismatch.empty() && !options.devices.empty()) {
-      throw Failure(
-          fmt::format("{} and {} share no fabric: {}", first.name(), (*other)->name(), mismatch));
-    }
-    other = mismatch.empty() ? other + 1 : adapters.erase(other);
-  }
-  return adapters;
 }
 
 }  // namespace mpix::net::verbs

@@ -7,25 +7,65 @@
 
 namespace mpix::net::verbs {
 
-Capacity Capacity::of(std::size_t bytes, std::size_t receives) {
+// Half of the buffers are shared out, as if among 64 senders at most. A quarter is for loans, and
+// the rest for statuses.
+Capacity Capacity::of(std::size_t bytes, std::size_t receives, std::size_t senders) {
   const std::size_t granules = (bytes - sizeof(Header)) / granule_bytes;
-  return {
-      static_cast<std::uint32_t>(std::min(granules * granule_bytes, max_packet_bytes)),
-      static_cast<std::uint32_t>(std::clamp<std::size_t>(receives / 2, 1, Channel::max_window))};
+  const auto window_among = [&](std::size_t count) {
+    return static_cast<std::uint32_t>(
+        std::clamp<std::size_t>(receives / 2 / count, 1, Channel::max_window));
+  };
+  return {static_cast<std::uint32_t>(std::min(granules * granule_bytes, max_packet_bytes)),
+          window_among(1), window_among(std::clamp<std::size_t>(senders, 1, 64))};
 }
 
-Channel::Channel(Ends& ends, PacketPool& pool, Capacity datagrams)
+Channel::Channel(Ends& ends, PacketPool& pool, Lender& lender, Capacity datagrams)
     : ends_(ends),
       pool_(pool),
+      lender_(lender),
+      allowed_(datagrams.share),
       route_capacity_(datagrams),
       datagrams_(datagrams),
       congestion_(datagrams.window) {}
 
 Channel::~Channel() {
+  recall_loan();
   for (PacketBuffer** list : {&oldest_, &held_, &kept_}) pool_.give_all(*list);
 }
 
-// Sends the packet's missing parts. `ahead` is the cost of the packets before it.
+void Channel::set_borrowed(std::uint32_t fragments) {
+  borrowed_.fragments = fragments;
+  allowed_ = std::min(route_capacity_.window, route_capacity_.share + fragments);
+}
+
+// An early borrower gives back what exceeds its part when it next asks.
+void Channel::lend() {
+  if (!lent_.open) ++lender_.borrowers;
+  lent_.renew();
+  lender_.lent -= lent_.fragments;
+  lent_.fragments =
+      std::min({lender_.buffers / lender_.borrowers, lender_.buffers - lender_.lent, max_window});
+  lender_.lent += lent_.fragments;
+}
+
+void Channel::recall_loan() {
+  if (lent_.open) --lender_.borrowers;
+  lender_.lent -= lent_.fragments;
+  lent_ = {};
+}
+
+// Whether the window holds the first of a packet's missing fragments. `ahead` is the cost of the
+// packets before it. The window may end inside a packet, since it can be shorter than one.
+bool Channel::fits(Granules missing, std::uint32_t ahead) const {
+  const std::uint32_t fragment_bytes = route_capacity_.fragment_bytes;
+  const std::uint32_t offset = std::countr_zero(missing) * granule_bytes;
+  // A packet keeps its cost across a change of route, and never counts for less than one.
+  const std::uint32_t arrived =
+      ahead == 0 ? arrived_bytes_ : std::min(arrived_bytes_, (oldest_->cost - 1) * fragment_bytes);
+  return ahead * fragment_bytes + offset < window() * fragment_bytes + arrived;
+}
+
+// Sends the packet's missing parts, as far as they fit. False if transmit() refused.
 bool Channel::send(PacketBuffer& packet, std::uint32_t ahead) {
   const std::size_t fragment_bytes = route_capacity_.fragment_bytes;
   const bool resumed = packet.cost != 0;
@@ -38,16 +78,18 @@ bool Channel::send(PacketBuffer& packet, std::uint32_t ahead) {
   const std::uint32_t filled = ahead + packet.cost;
   const bool request =
       resumed || filled >= window() || (2 * filled >= window() && 4 * since_request_ >= window());
+  const bool borrows = route_capacity_.share < route_capacity_.window;
 
   Header header = header_of(packet);
-  do {
+  for (bool last = false; !last;) {
     const int first = std::countr_zero(packet.missing);
     header.offset = first * granule_bytes;
     const std::size_t bytes = std::min<std::size_t>(fragment_bytes, packet.length - header.offset);
     const Granules rest = packet.missing & ~(granules_of(bytes) << first);
+    last = rest == 0 || !fits(rest, ahead);
     header.stamp = stamp_ + 1;
-    header.flags = standing_flags_ | (route_ == Route::datagram ? Header::is_stamped : 0) |
-                   (request && rest == 0 ? Header::wants_status : 0);
+    header.flags = standing_flags_ | (route_ == Route::datagram ? Header::is_stamped : 0);
+    if (last && request) header.flags |= Header::wants_status | (borrows ? Header::wants_loan : 0);
     if (!ends_.transmit(route_, header, {packet.payload() + header.offset, bytes})) return false;
     packet.missing = rest;
     if (route_ == Route::datagram) {
@@ -56,8 +98,9 @@ bool Channel::send(PacketBuffer& packet, std::uint32_t ahead) {
     } else {
       packet.by_connection = true;
     }
-  } while (packet.missing != 0);
+  }
   if (request) since_request_ = 0;
+  if (request && borrows) borrowed_.renew();
   owes_status_ = false;
   return true;
 }
@@ -68,8 +111,8 @@ bool Channel::flush() {
   std::uint32_t ahead = 0;
   for (PacketBuffer* packet = oldest_; packet != nullptr; packet = packet->next) {
     if (packet->missing != 0) {
-      if (ahead >= window()) return true;
-      if (!send(*packet, ahead)) return false;
+      if (fits(packet->missing, ahead) && !send(*packet, ahead)) return false;
+      if (packet->missing != 0) return true;
     }
     ahead += packet->cost;
   }
@@ -80,6 +123,7 @@ bool Channel::flush() {
 bool Channel::send_status(Route route) {
   Status status;
   status.latest_stamp = latest_stamp_;
+  status.loan = lent_.fragments;
   if (unstored_ && distance(expected_, *unstored_) < 0) unstored_.reset();
   status.lacked_memory = unstored_ ? 1 : 0;
   for (const PacketBuffer* packet = held_; packet != nullptr; packet = packet->next) {
@@ -104,6 +148,11 @@ bool Channel::send_status(Route route) {
 
 void Channel::tick(Time now) {
   hasten_status();
+  if (lent_.has_expired(now, lending_time)) recall_loan();
+  if (borrowed_.has_expired(now, borrowing_time)) {
+    borrowed_.open = false;
+    set_borrowed(0);
+  }
   if (!waits()) return;
   if (std::exchange(progressed_, false)) {
     timer_start_ = now;
@@ -116,7 +165,8 @@ void Channel::tick(Time now) {
     probe_due_ = true;
     if (!std::exchange(peer_lacked_memory_, false)) return;
     for (PacketBuffer* packet = oldest_; packet != nullptr; packet = packet->next) {
-      if (packet->missing == 0) resend(*packet, granules_of(packet->length));
+      if (packet->by_datagram || packet->by_connection)
+        resend(*packet, granules_of(packet->length));
     }
   }
 }
@@ -124,14 +174,27 @@ void Channel::tick(Time now) {
 void Channel::use_connection(Capacity capacity) {
   route_ = Route::connection;
   route_capacity_ = capacity;
+  set_borrowed(borrowed_.fragments);
 }
 
 void Channel::use_datagrams() {
   route_ = Route::datagram;
   route_capacity_ = datagrams_;
+  set_borrowed(borrowed_.fragments);
   for (PacketBuffer* packet = oldest_; packet != nullptr; packet = packet->next) {
     if (std::exchange(packet->by_connection, false)) resend(*packet, granules_of(packet->length));
   }
+}
+
+void Channel::reroute(Capacity datagrams) {
+  datagrams_ = datagrams;
+  congestion_ = datagrams.window;
+  interval_ = first_interval;
+  for (PacketBuffer* packet = oldest_; packet != nullptr; packet = packet->next) {
+    packet->by_connection = false;
+    if (packet->cost != 0) resend(*packet, granules_of(packet->length));
+  }
+  use_datagrams();
 }
 
 void Channel::abandon() {
@@ -170,17 +233,18 @@ void Channel::take_status(const Status& status) {
     waited_ = {};
     return;
   }
+  arrived_bytes_ = std::countr_one(status.first_packet) * granule_bytes;
   const std::uint64_t before = retransmissions_;
   std::uint64_t bit = 1;
   for (PacketBuffer* packet = oldest_; packet != nullptr && bit != 0;
        packet = packet->next, bit <<= 1) {
-    if (!packet->by_datagram || packet->missing != 0 || (status.whole_packets & bit) != 0 ||
-        distance(packet->stamp, status.latest_stamp) < 0) {
+    if (!packet->by_datagram || (packet->missing != 0 && bit != 1) ||
+        (status.whole_packets & bit) != 0 || distance(packet->stamp, status.latest_stamp) < 0) {
       continue;
     }
     // Leaving out what has arrived gets a packet through a queue that is shorter than it.
     const Granules lost = granules_of(packet->length) & ~(bit == 1 ? status.first_packet : 0);
-    if (lost != 0) resend(*packet, lost);
+    if ((lost & ~packet->missing) != 0) resend(*packet, lost);
   }
   if (retransmissions_ == before) return;
   congestion_ = std::max<std::uint32_t>(congestion_ / 2, std::min(datagrams_.window, 4U));
@@ -200,6 +264,7 @@ bool Channel::receive_any(const Fragment& fragment) {
 
   if (header.flags != 0) {
     status_due_ |= (header.flags & Header::wants_status) != 0;
+    if ((header.flags & Header::wants_loan) != 0) lend();
     if ((header.flags & Header::is_stamped) != 0) {
       const std::int32_t step = distance(latest_stamp_, header.stamp);
       if (step > 0) latest_stamp_ = header.stamp;
@@ -208,6 +273,7 @@ bool Channel::receive_any(const Fragment& fragment) {
     if (is_status) {
       Status status;
       std::memcpy(&status, fragment.payload.data(), sizeof status);
+      if (is_latest && borrowed_.open) set_borrowed(status.loan);
       if (is_latest && oldest_ != nullptr) take_status(status);
       return true;
     }

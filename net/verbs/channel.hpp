@@ -8,8 +8,12 @@
 //
 // A packet that the endpoint declines is acknowledged and kept. While any is kept, every header
 // says so, and the peer commits no more: so a window of them is kept at most.
+//
+// An endpoint's receive buffers serve all of its peers. Each may fill a small share of them, and
+// one that wants more borrows from the endpoint's Lender for as long as it keeps asking.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 #include <utility>
@@ -24,11 +28,19 @@ enum class Route : std::uint8_t { datagram, connection };
 
 // What a route can carry.
 struct Capacity {
-  // For sends of up to `bytes` to a peer that posts `receives` buffers for all of its peers.
-  static Capacity of(std::size_t bytes, std::size_t receives);
+  // For sends of up to `bytes` to a peer that posts `receives` buffers for that many senders.
+  static Capacity of(std::size_t bytes, std::size_t receives, std::size_t senders = 1);
 
   std::uint32_t fragment_bytes = 0;
-  std::uint32_t window = 0;  // unacknowledged fragments
+  std::uint32_t window = 0;  // unacknowledged fragments, at most
+  std::uint32_t share = 0;   // and without a loan
+};
+
+// The receive buffers that an endpoint divides among the peers that are sending much.
+struct Lender {
+  std::uint32_t buffers = 0;
+  std::uint32_t lent = 0;
+  std::uint32_t borrowers = 0;
 };
 
 class Channel {
@@ -50,7 +62,7 @@ class Channel {
   static constexpr std::uint32_t first_number = 0xffffff80;
   static constexpr std::uint32_t max_window = 64;
 
-  Channel(Ends& ends, PacketPool& pool, Capacity datagrams);
+  Channel(Ends& ends, PacketPool& pool, Lender& lender, Capacity datagrams);
   ~Channel();
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
@@ -81,7 +93,9 @@ class Channel {
 
   // Call every few milliseconds, then flush, until the channel is quiet.
   void tick(Time now);
-  bool quiet() const { return !waits() && !owes_status_ && !wants_flush(); }
+  bool quiet() const {
+    return !waits() && !owes_status_ && !wants_flush() && !borrowed_.open && !lent_.open;
+  }
 
   void hasten_status() { status_due_ |= owes_status_; }
   void probe() { probe_due_ = true; }
@@ -90,6 +104,8 @@ class Channel {
   void use_connection(Capacity capacity);
   // What the connection may have swallowed goes again.
   void use_datagrams();
+  // Either side has moved to another rail, so all that is unacknowledged goes again.
+  void reroute(Capacity datagrams);
 
   // Forgets what is unacknowledged, and drops what is committed from now on.
   void abandon();
@@ -98,6 +114,8 @@ class Channel {
 
   bool all_acknowledged() const { return oldest_ == nullptr; }
   bool was_used() const { return next_sequence_ != first_number || expected_ != first_number; }
+  // Counts the packets in both directions, and wraps around.
+  std::uint32_t traffic() const { return next_sequence_ + expected_ - 2 * first_number; }
   bool has_heard() const { return heard_; }
   // For how long the peer has owed an answer. Time that this process stood still is left out.
   Time waited() const { return !waits() || progressed_ ? Time{} : waited_; }
@@ -107,10 +125,30 @@ class Channel {
   static constexpr Time first_interval{4};
   static constexpr Time longest_interval{256};
 
+  // The borrower gives a loan up well before the lender takes it back.
+  static constexpr Time borrowing_time{50};
+  static constexpr Time lending_time{100};
+
+  struct Loan {
+    void renew() { open = renewed = true; }
+    bool has_expired(Time now, Time life) {
+      if (std::exchange(renewed, false)) since = now;
+      return open && now - since >= life;
+    }
+
+    bool open = false;
+    bool renewed = false;  // since the last tick
+    std::uint32_t fragments = 0;
+    Time since{};
+  };
+
   bool waits() const { return oldest_ != nullptr || awaits_room_; }
   std::uint32_t window() const {
-    return route_ == Route::datagram ? congestion_ : route_capacity_.window;
+    return route_ == Route::datagram ? std::min(congestion_, allowed_) : allowed_;
   }
+  void set_borrowed(std::uint32_t fragments);
+  void lend();
+  void recall_loan();
   // How far `later` is ahead of `earlier`, across the wrap-around.
   static std::int32_t distance(std::uint32_t earlier, std::uint32_t later) {
     return static_cast<std::int32_t>(later - earlier);
@@ -124,6 +162,7 @@ class Channel {
             .first = packet.envelope.first,
             .second = packet.envelope.second};
   }
+  bool fits(Granules missing, std::uint32_t ahead) const;
   bool send(PacketBuffer& packet, std::uint32_t ahead);
   bool receive_any(const Fragment& fragment);
   bool take_acknowledgement(std::uint32_t acknowledged);
@@ -136,7 +175,9 @@ class Channel {
 
   Ends& ends_;
   PacketPool& pool_;
+  Lender& lender_;
   Route route_ = Route::datagram;
+  std::uint32_t allowed_;  // the route's share, with what is borrowed
   Capacity route_capacity_;
   Capacity datagrams_;
   std::uint32_t congestion_;  // the datagrams' window: halved by loss, regrown by acknowledgements
@@ -148,6 +189,7 @@ class Channel {
   std::uint32_t stamp_ = first_number;
   std::uint32_t in_flight_ = 0;      // the costs of those packets
   std::uint32_t since_request_ = 0;  // fragments sent since one asked for a status
+  std::uint32_t arrived_bytes_ = 0;  // from the start of the oldest packet, as of the last status
   bool backlog_ = false;
   bool peer_declines_ = false;
   bool awaits_room_ = false;
@@ -167,6 +209,8 @@ class Channel {
   PacketBuffer* kept_ = nullptr;           // declined packets, in order
   PacketBuffer* newest_kept_ = nullptr;
 
+  Loan borrowed_;
+  Loan lent_;
   Time timer_start_{};
   Time interval_{};
   Time waited_{};
@@ -187,7 +231,7 @@ void Channel::commit(const Envelope& envelope, Own& ends) {
   newest_ = &packet;
   // One fragment, over a connection whose window is too open to ask for a status.
   if (route_ == Route::connection && !backlog_ && packet.length <= route_capacity_.fragment_bytes &&
-      2 * (in_flight_ + 1) < route_capacity_.window &&
+      2 * (in_flight_ + 1) < allowed_ &&
       ends.transmit(Route::connection, header_of(packet), {packet.payload(), packet.length})) {
     packet.missing = 0;
     packet.cost = 1;
@@ -197,7 +241,8 @@ void Channel::commit(const Envelope& envelope, Own& ends) {
     owes_status_ = false;
     return;
   }
-  backlog_ = backlog_ || in_flight_ >= window() || !send(packet, in_flight_);
+  backlog_ = backlog_ || !fits(packet.missing, in_flight_) || !send(packet, in_flight_) ||
+             packet.missing != 0;
 }
 
 inline bool Channel::take_acknowledgement(std::uint32_t acknowledged) {
@@ -207,6 +252,7 @@ inline bool Channel::take_acknowledgement(std::uint32_t acknowledged) {
     in_flight_ -= oldest_->cost;
     pool_.give_first(oldest_);
   } while (oldest_ != nullptr && oldest_->sequence != acknowledged);
+  arrived_bytes_ = 0;
   progressed_ = true;
   if (congestion_ < datagrams_.window) ++congestion_;
   return true;

@@ -1,125 +1,102 @@
-// Connects RC QPs, and cuts fetches into RDMA reads.
+// The steps in the life of a connection's QPs.
 #include "net/verbs/connection.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <cstring>
 
 namespace mpix::net::verbs {
-namespace {
 
-constexpr std::uint32_t psn_bits = 0xffffff;
-constexpr std::size_t least_stripe = 32 * 1024;
-
-}  // namespace
-
-Connection::Connection(Queues& queues, PeerLink& link, std::uint32_t first_psn,
-                       std::list<Fetch>& ended)
-    : queues_(queues), ended_(ended), first_psn_(first_psn & psn_bits) {
-  stripes_.reserve(queues.sizes().qps_per_peer);
-  try {
-    while (std::ssize(stripes_) < queues.sizes().qps_per_peer) {
-      stripes_.push_back({queues.open_connected(link)});
-    }
-  } catch (const std::exception&) {
-    // Fewer QPs still make a connection.
-    if (stripes_.empty()) throw;
-  }
+Connection::Connection(Queues& queues, std::uint32_t first_psn) : queues_(queues) {
+  users_.reserve(1);
+  qps_ = queues.reserve_connected();
+  for (SendQueue& queue : qps_) queue.connection = this;
+  offer_.first_psn = first_psn;
+  queues.errands().start<&Connection::make_qps>(errand_, *this);
 }
 
 Connection::~Connection() {
-  keep_stripes(0);
-  while (!fetches_.empty()) end(fetches_.begin(), false);
+  if (state_ != State::stopping) stop_qps();
+  queues_.retire(qps_);
 }
 
-void Connection::end(std::list<Fetch>::iterator fetch, bool succeeded) {
-  fetch->region.reset();
-  fetch->succeeded = succeeded;
-  ended_.splice(ended_.end(), fetches_, fetch);
-}
-
-void Connection::keep_stripes(std::size_t count) {
-  for (; stripes_.size() > count; stripes_.pop_back())
-    queues_.retire(std::move(stripes_.back().queue));
-}
-
-ConnectRequest Connection::offer() const {
-  ConnectRequest offer;
-  offer.first_psn = first_psn_;
-  for (const Stripe& stripe : stripes_) offer.numbers[offer.count++] = stripe.queue->qp->qp_num;
-  return offer;
-}
-
-void Connection::join(const ConnectRequest& offer, const Location& peer) {
-  const Adapter& adapter = queues_.adapter();
-  keep_stripes(offer.count);
-  read_depth_ = adapter.read_depth_to(peer);
-
-  ibv_qp_attr attributes{};
-  attributes.ah_attr = adapter.path_to(peer);
-  const unsigned mtu = std::min(adapter.location().mtu, peer.mtu);
-  attributes.path_mtu = static_cast<ibv_mtu>(std::countr_zero(mtu / 128));
-  attributes.rq_psn = offer.first_psn & psn_bits;
-  attributes.sq_psn = first_psn_;
-  attributes.max_dest_rd_atomic = adapter.location().read_depth;
-  attributes.max_rd_atomic = read_depth_;
-  attributes.min_rnr_timer = 12;  // 0.64 ms
-  attributes.rnr_retry = 7;       // endless: the channel's timeout decides
-  attributes.timeout = 15;        // 134 ms
-  attributes.retry_cnt = 6;       // then the link goes on over UD
-  constexpr int to_receive = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                             IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-  constexpr int to_send = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                          IBV_QP_MAX_QP_RD_ATOMIC;
-  for (std::size_t i = 0; i < stripes_.size(); ++i) {
-    attributes.dest_qp_num = offer.numbers[i];
-    for (const ibv_qp_state state : {IBV_QPS_RTR, IBV_QPS_RTS}) {
-      attributes.qp_state = state;
-      const int mask = IBV_QP_STATE | (state == IBV_QPS_RTR ? to_receive : to_send);
-      if (const int error = ibv_modify_qp(stripes_[i].queue->qp.get(), &attributes, mask)) {
-        adapter.fail("ibv_modify_qp", error);
-      }
-    }
+void Connection::make_qps() try {
+  for (SendQueue& queue : qps_) {
+    queues_.open_connected(queue);
+    offer_.numbers[offer_.count++] = queue.qp->qp_num;
   }
+} catch (const std::exception&) {
+  return;  // fewer QPs still make a connection
 }
 
-// Registered for this transfer alone: a cached registration would go stale unnoticed when the
-// program unmaps the buffer.
-bool Connection::add_fetch(const RemoteKey& rkey, std::span<std::byte> into, void* cookie) {
-  Owned<ibv_mr> region = queues_.adapter().pin(into.data(), into.size(), IBV_ACCESS_LOCAL_WRITE);
-  if (!region) return false;
-  fetches_.push_back({std::move(region), rkey, into, cookie});
-  if (!has_reads_to_post()) --unposted_;
+bool Connection::open() {
+  if (state_ != State::opening) return true;
+  if (errand_.busy()) return false;
+  state_ = State::open;
+  if (offer_.count == 0 || first().own->receives.post() != 0) fail(nullptr, nullptr);
   return true;
 }
 
-int Connection::post_reads() {
-  while (has_reads_to_post()) {
-    Stripe& stripe = stripes_[next_stripe_];
-    if (stripe.reads >= read_depth_ || queues_.next_buffer(*stripe.queue) == nullptr) break;
-    Fetch& fetch = *unposted_;
-    const std::size_t share = std::max(least_stripe, (fetch.into.size() - 1) / stripes_.size() + 1);
-    const auto bytes = static_cast<std::uint32_t>(std::min<std::size_t>(
-        {share, queues_.adapter().max_message_bytes(), fetch.into.size() - fetch.posted_bytes}));
-    const ibv_sge into{reinterpret_cast<std::uintptr_t>(&fetch.into[fetch.posted_bytes]), bytes,
-                       fetch.region->lkey};
-    const RemoteKey from{fetch.rkey.address + fetch.posted_bytes, fetch.rkey.key};
-    if (const int error = queues_.read(*stripe.queue, into, from, &fetch)) return error;
-    ++stripe.reads;
-    ++fetch.reads;
-    fetch.posted_bytes += bytes;
-    if (fetch.posted_bytes == fetch.into.size()) ++unposted_;
-    next_stripe_ = (next_stripe_ + 1) % stripes_.size();
+void Connection::connect_qps() {
+  auto queue = qps_.begin();
+  for (std::size_t i = 0; i < stripes_ && error_ == 0; ++i, ++queue) {
+    error_ = queues_.adapter().connect(*queue->qp, offer_.first_psn, peer_, peer_offer_.numbers[i],
+                                       peer_offer_.first_psn);
   }
-  return 0;
 }
 
-void Connection::complete_read(const SendQueue& queue, void* fetch) {
-  --std::ranges::find(stripes_, &queue, [](const Stripe& stripe) {
-      return stripe.queue.get();
-    })->reads;
-  const auto done = std::ranges::find(fetches_, fetch, [](Fetch& each) -> void* { return &each; });
-  if (--done->reads > 0 || done->posted_bytes < done->into.size()) return;
-  end(done, true);
+bool Connection::join(const ConnectRequest& peer_offer, const Location& peer) {
+  if (state_ == State::open) {
+    state_ = State::joining;
+    peer_offer_ = peer_offer;
+    peer_ = peer;
+    stripes_ = std::min(offer_.count, peer_offer.count);
+    read_depth_ = queues_.adapter().read_depth_to(peer);
+    queues_.errands().start<&Connection::connect_qps>(errand_, *this,
+                                                      queues_.adapter().resolving());
+  }
+  if (errand_.busy()) return false;
+  if (state_ == State::joining) state_ = State::joined;
+  if (error_ != 0) fail("ibv_modify_qp", std::strerror(error_));
+  // The XRC target that an earlier link joined has been destroyed since.
+  if (peer_offer.numbers != peer_offer_.numbers) fail(nullptr, nullptr);
+  return true;
+}
+
+void Connection::fail(const char* what, const char* why) {
+  if (std::exchange(failed_, true)) return;
+  fault_ = what;
+  fault_cause_ = why;
+  for (SendQueue& queue : qps_) queue.connection = nullptr;
+  for (User* user : users_) user->connection_failed();
+}
+
+void Connection::remove(User& user, bool has_requests) {
+  std::erase(users_, &user);
+  if (users_.empty() || has_requests) fail(nullptr, nullptr);
+}
+
+void Connection::stop_qps() {
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_ERR;
+  for (const SendQueue& queue : qps_) {
+    if (queue.qp) ibv_modify_qp(queue.qp.get(), &attributes, IBV_QP_STATE);
+  }
+}
+
+bool Connection::is_left() {
+  if (!failed_) return true;
+  if (errand_.busy()) return false;
+  if (std::exchange(state_, State::stopping) == State::stopping) return true;
+  queues_.errands().start<&Connection::stop_qps>(errand_, *this);
+  return false;
+}
+
+SendQueue* Connection::for_read(bool striped) {
+  SendQueue& queue = striped ? *std::next(qps_.begin(), static_cast<int>(next_stripe_)) : first();
+  if (queue.reads >= read_depth_ || queues_.next_buffer(queue) == nullptr) return nullptr;
+  if (striped) next_stripe_ = (next_stripe_ + 1) % stripes_;
+  ++queue.reads;
+  return &queue;
 }
 
 }  // namespace mpix::net::verbs

@@ -1,71 +1,80 @@
-// The RC QPs between an endpoint and one peer, and the RDMA reads that run over them. Packets use
-// the first QP; reads are striped over all.
+// The connected QPs on which an endpoint sends to a peer. With RC they serve one link: packets and
+// writes use the first QP, and reads are striped over all. With XRC there is one QP, which all
+// links to that peer's process and adapter share.
+//
+// Errands open, join and stop the QPs. While one is busy, the links look again in each poll.
 #pragma once
 
-#include <array>
-#include <list>
-
-#include "net/verbs/port_address.hpp"
 #include "net/verbs/queues.hpp"
 
 namespace mpix::net::verbs {
 
-// What one side tells the other about its QPs.
-struct ConnectRequest {
-  std::uint32_t count = 0;
-  std::uint32_t first_psn = 0;
-  std::array<std::uint32_t, Options::most_qps_per_peer> numbers{};
-};
-
-struct Fetch {
-  Owned<ibv_mr> region;
-  RemoteKey rkey;
-  std::span<std::byte> into;
-  void* cookie = nullptr;
-  std::size_t posted_bytes = 0;
-  int reads = 0;
-  bool succeeded = false;
-};
-
 class Connection {
  public:
-  // Makes the QPs, or throws Failure. Fetches move to `ended` when they end.
-  Connection(Queues& queues, PeerLink& link, std::uint32_t first_psn, std::list<Fetch>& ended);
-  // Stops the QPs, and fails the fetches that are left.
+  class User {
+   public:
+    // Called in the middle of a poll or a send, so it only takes note.
+    virtual void connection_failed() = 0;
+
+   protected:
+    ~User() = default;
+  };
+
+  // Starts to open the QPs.
+  Connection(Queues& queues, std::uint32_t first_psn);
+  // Blocks unless it is stopped, which only the port's destruction may leave undone.
   ~Connection();
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
-  ConnectRequest offer() const;
-  // Takes the QPs to RTS. Send only when the peer has done the same. Throws Failure.
-  void join(const ConnectRequest& offer, const Location& peer);
+  void add(User& user) { users_.push_back(&user); }
+  // The QPs are stopped if it was the last user, or if it has RDMA requests in flight.
+  void remove(User& user, bool has_requests);
+  // Whether a user that was removed may let go: nothing of its own can move any more.
+  bool is_left();
 
-  SendQueue& packets() { return *stripes_.front().queue; }
+  // These two say whether their step has ended, well or not.
+  bool open();
+  // Takes the QPs to RTS. Send only when the peer can receive.
+  bool join(const ConnectRequest& peer_offer, const Location& peer);
+  ConnectRequest offer() const { return offer_; }
 
-  // False if the buffer cannot be registered.
-  bool add_fetch(const RemoteKey& rkey, std::span<std::byte> into, void* cookie);
-  bool has_reads_to_post() const { return unposted_ != fetches_.end(); }
-  // Posts as many as there is room for. Returns an errno value.
-  int post_reads();
-  void complete_read(const SendQueue& queue, void* fetch);
+  // Both texts are static.
+  void fail(const char* what, const char* why);
+  bool failed() const { return failed_; }
+  // Null if it was only given up.
+  const char* fault() const { return fault_; }
+  const char* fault_cause() const { return fault_cause_; }
+
+  Queues& queues() const { return queues_; }
+  SendQueue& first() { return qps_.front(); }
+  std::size_t stripes() const { return stripes_; }
+  // The next QP in turn for a read, or the first one. Null if it has no room for one.
+  SendQueue* for_read(bool striped);
 
  private:
-  struct Stripe {
-    std::unique_ptr<SendQueue> queue;
-    int reads = 0;
-  };
+  enum class State : std::uint8_t { opening, open, joining, joined, stopping };
 
-  void keep_stripes(std::size_t count);
-  void end(std::list<Fetch>::iterator fetch, bool succeeded);
+  void make_qps();
+  void connect_qps();
+  void stop_qps();
 
   Queues& queues_;
-  std::list<Fetch>& ended_;
-  std::uint32_t first_psn_;
-  std::vector<Stripe> stripes_;
+  std::list<SendQueue> qps_;
+  State state_ = State::opening;
+  bool failed_ = false;
+  const char* fault_ = nullptr;
+  const char* fault_cause_ = nullptr;
+  std::vector<User*> users_;
+  std::size_t stripes_ = 0;  // the QPs that both sides have
   std::size_t next_stripe_ = 0;
   int read_depth_ = 0;
-  std::list<Fetch> fetches_;
-  std::list<Fetch>::iterator unposted_ = fetches_.end();  // the first with reads still to post
+
+  Errand errand_;
+  ConnectRequest offer_;
+  ConnectRequest peer_offer_;
+  Location peer_;
+  int error_ = 0;
 };
 
 }  // namespace mpix::net::verbs

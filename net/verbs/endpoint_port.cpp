@@ -11,40 +11,73 @@
 namespace mpix::net::verbs {
 namespace {
 
-constexpr int entries_per_poll = 16;
 constexpr int polls_per_clock = 16;
 
-// Moves every 1 to 10 ms, and costs a few loads.
+// Keeps the links for which `stays` holds. Those that it adds meanwhile stay too.
+template <class Stays>
+void sweep(std::vector<PeerLink*>& links, Stays stays) {
+  const std::size_t count = links.size();
+  auto kept = links.begin();
+  for (std::size_t i = 0; i < count; ++i) {
+    if (stays(*links[i])) *kept++ = links[i];
+  }
+  links.erase(kept, links.begin() + static_cast<std::ptrdiff_t>(count));
+}
+
+}  // namespace
+
 Time coarse_now() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   return Time(now.tv_sec * 1000 + now.tv_nsec / 1'000'000);
 }
 
-}  // namespace
-
-EndpointPort::EndpointPort(Adapter& adapter, const Options& options, const PortRequest& request,
-                           Keys keys)
+EndpointPort::EndpointPort(Adapter& home, Adapter* standby, const Options& options,
+                           const PortRequest& request, Keys keys)
     : address_(request.address),
       presence_(request.presence),
       timeout_(options.timeout),
       mode_(options.mode),
-      alarm_{false, false, request.doorbell},
-      queues_(adapter, size_queues(options, adapter.limits()), keys.queue_key, alarm_) {
-  const QueueSizes& sizes = queues_.sizes();
-  port_address_.location = adapter.location();
-  port_address_.queue_pair = queues_.datagram_number();
+      copy_limit_(options.copy_limit),
+      errands_(has_unlocked_work_, *request.doorbell) {
+  const auto open_rail = [&](int rail, Adapter& adapter, const QueueSizes& sizes) {
+    rails_[rail] =
+        std::make_unique<Queues>(adapter, sizes, keys.queue_key, errands_, request.doorbell);
+    port_address_.rails[rail] = rails_[rail]->address();
+  };
+  open_rail(0, home, size_queues(options, home.limits()));
+  try {
+    if (standby != nullptr) open_rail(1, *standby, size_standby(options, standby->limits()));
+  } catch (const Failure& failure) {
+    if (standby->claim_outage_warning())
+      warn(fmt::format("endpoints on {} cannot fail over: {}", home.name(), failure.what()));
+  }
+  active_ = rails_[0].get();
+  const QueueSizes& sizes = active_->sizes();
+  lender_.buffers =
+      (sizes.shared_receives > 0 ? sizes.shared_receives : sizes.datagram_receives) / 4;
   port_address_.queue_key = keys.queue_key;
   port_address_.key = keys.key;
-  port_address_.datagram_bytes = sizes.datagram_bytes;
-  port_address_.datagram_receives = sizes.datagram_receives;
-  port_address_.slot_bytes = sizes.slot_bytes;
-  port_address_.shared_receives = sizes.rc_peers > 0 ? sizes.shared_receives : 0;
+  port_address_.srq_number = active_->srq_number();
   if (presence_ != nullptr) presence_->enter(address_);
 }
 
 EndpointPort::~EndpointPort() {
   if (presence_ != nullptr) presence_->leave(address_);
+  errands_.stop();
+}
+
+void EndpointPort::expect_peers(int count) {
+  expected_peers_ = count;
+  if (errands_.idle()) neighbours_.reset();
+}
+
+std::unique_ptr<Registration> EndpointPort::register_window(std::span<std::byte> memory) {
+  const QueueSizes& sizes = rails_[0]->sizes();
+  if (memory.empty() || sizes.rc_peers == 0 || sizes.connections == Connections::xrc)
+    return nullptr;
+  ++registrations_;
+  return rails_[0]->adapter().register_window(memory);
 }
 
 Link& EndpointPort::link(const Contact& peer) {
@@ -55,10 +88,12 @@ Link& EndpointPort::link(const Contact& peer) {
 }
 
 PeerLink& EndpointPort::link_to(const Contact& peer) {
-  for (auto* list : {&due_, &timed_, &declining_}) list->reserve(std::bit_ceil(links_.size() + 1));
+  // In a sweep, a link may be added again while its old entry is still there.
+  for (auto* list : {&due_, &timed_, &declining_})
+    list->reserve(2 * std::bit_ceil(links_.size() + 1));
   const auto [place, added] = links_.try_emplace(peer->address, *this, peer);
   if (added && presence_ != nullptr) presence_->take_card(address_, peer->address);
-  if (added && breakdown_ != nullptr) place->second.lose();
+  if (added && broken_down_) place->second.lose();
   return place->second;
 }
 
@@ -77,40 +112,38 @@ PeerLink* EndpointPort::link_from(Address sender) {
   if (const auto found = links_.find(sender); found != links_.end()) return &found->second;
   Contact peer = find_card(sender);
   if (!peer && presence_ != nullptr) peer = presence_->take_card(address_, sender);
-  if (!peer || !fabric_mismatch(port_address_.location, address_of(*peer).location).empty())
-    return nullptr;
-  try {
-    return &link_to(peer);
-  } catch (const Failure&) {
+  if (!peer ||
+      !fabric_mismatch(port_address_.home().location, address_of(*peer).home().location).empty()) {
     return nullptr;
   }
+  return &link_to(peer);
+}
+
+int EndpointPort::poll_rail(Queues& rail) {
+  ibv_wc entries[entries_per_poll];
+  const int count = rail.poll(entries);
+  if (count == 0) return 0;
+  for (int i = 0; i < count; ++i) {
+    // The CQ gives each entry only once, so the others are taken before this is passed on.
+    try {
+      take(rail, entries[i]);
+    } catch (const std::bad_alloc&) {
+      lacked_memory_ = has_news_ = true;
+    }
+  }
+  // Before any status invites more.
+  rail.repost();
+  return count;
 }
 
 bool EndpointPort::poll(Receiver& receiver) {
   receiver_ = &receiver;
-  ibv_wc entries[entries_per_poll];
-  const int count = ibv_poll_cq(queues_.cq(), entries_per_poll, entries);
-  if (count > 0) {
-    for (int i = 0; i < count; ++i) {
-      // The CQ gives each entry only once, so the others are taken before this is passed on.
-      try {
-        take(entries[i]);
-      } catch (const std::bad_alloc&) {
-        lacked_memory_ = has_news_ = true;
-      }
-    }
-    // Before any status invites more.
-    if (const int error = queues_.repost()) {
-      break_down("ibv_post_recv failed", std::strerror(error));
-    }
-  } else if (count < 0) [[unlikely]] {
-    break_down("ibv_poll_cq failed");
-  }
+  const int count = poll_rail(*active_);
   polled_since_arming_.store(count < entries_per_poll, std::memory_order_relaxed);
-  if (--polls_until_clock_ == 0) tick(count < entries_per_poll);
-  if (!due_.empty()) flush_due();
-  const bool told = (!ended_fetches_.empty() || has_news_) && tell_receiver();
-  return count > 0 || told;
+  const bool ticked = --polls_until_clock_ == 0 && tick(count < entries_per_poll);
+  if (!due_.empty()) advance_due();
+  const bool told = (!operations_.ended.empty() || has_news_) && tell_receiver();
+  return count > 0 || ticked || told;
 }
 
 bool EndpointPort::deliver_declined() {
@@ -126,65 +159,58 @@ bool EndpointPort::deliver_declined() {
   return worked;
 }
 
-inline void EndpointPort::take(const ibv_wc& entry) {
-  if (Queues::work_of(entry) == Queues::Work::send) {
-    const auto [queue, read] = queues_.complete_send(entry);
-    if (queue != nullptr && queue->link != nullptr) {
-      queue->link->complete_send(*queue, read, entry.status);
-    } else if (queue == &queues_.datagrams() && entry.status != IBV_WC_SUCCESS) {
-      take_failure(entry, true);
-    }
-    return;
-  }
-  const std::span<const std::byte> bytes = queues_.take_received(entry);
-  if (entry.status != IBV_WC_SUCCESS) [[unlikely]] {
-    // An RC QP's failure reaches the sender, which hangs up.
-    if (Queues::work_of(entry) == Queues::Work::datagram_receive) take_failure(entry, false);
-    return;
-  }
+inline void EndpointPort::take(Queues& rail, const ibv_wc& entry) {
+  if (Queues::work_of(entry) == Queues::Work::send) return take_send(rail, entry);
   Fragment fragment;
-  if (decode(bytes, port_address_.key, fragment)) [[likely]] {
+  if (decode(rail.take_received(entry), port_address_.key, fragment)) [[likely]] {
+    if ((fragment.header.flags & Header::is_probe) != 0) [[unlikely]] {
+      return take_probe(fragment.header);
+    }
     if (last_sender_ == nullptr || last_sender_->address() != fragment.header.from) {
       last_sender_ = link_from(fragment.header.from);
     }
     if (last_sender_ != nullptr && last_sender_->receive(fragment)) return;
   }
-  ++dropped_packets_;
+  // A flushed receive held no packet. An RC QP's failure reaches the sender, which hangs up.
+  if (entry.status != IBV_WC_WR_FLUSH_ERR) ++dropped_packets_;
 }
 
-// A failed completion of the UD QP. Only flushed receives mean that the QP is beyond repair.
-void EndpointPort::take_failure(const ibv_wc& entry, bool sent) {
-  if (entry.status == IBV_WC_WR_FLUSH_ERR) {
-    if (sent) return;
-    return break_down("the UD QP failed", datagram_fault_ != nullptr
-                                              ? datagram_fault_
-                                              : ibv_wc_status_str(entry.status));
+void EndpointPort::take_send(Queues& rail, const ibv_wc& entry) {
+  const SendSlot* const slot = rail.complete_send(entry);
+  if (slot == nullptr) return;
+  Connection* const connection = slot->queue->connection;
+  if (entry.status == IBV_WC_SUCCESS) {
+    if (slot->tracker != nullptr && connection != nullptr) slot->tracker->completed(*slot);
+  } else if (!slot->queue->connected) {
+    rail.note_datagram_fault(ibv_wc_status_str(entry.status));
+  } else if (connection != nullptr) {
+    connection->fail("a work request", ibv_wc_status_str(entry.status));
   }
-  if (datagram_fault_ == nullptr) datagram_fault_ = ibv_wc_status_str(entry.status);
-  if (!sent) {
-    ++dropped_packets_;
-    return;
-  }
-  ibv_qp_attr attributes{};
-  attributes.qp_state = IBV_QPS_RTS;
-  ibv_modify_qp(queues_.datagrams().qp.get(), &attributes, IBV_QP_STATE);
 }
 
-void EndpointPort::tick(bool cq_is_empty) {
+// Says whether the idle rail had any work.
+bool EndpointPort::tick(bool cq_is_empty) {
   polls_until_clock_ = polls_per_clock;
-  if (alarm_.cq_failed.load(std::memory_order_relaxed)) break_down("the CQ failed");
-  if (!has_timers_.load(std::memory_order_relaxed)) return;
+  const bool worked = rails_[1] && poll_idle_rail();
+  const bool tends = rails_need_tending();
+  if (tends) has_timers_.store(true, std::memory_order_relaxed);
+  if (!has_timers_.load(std::memory_order_relaxed)) return worked;
   const Time now = coarse_now();
-  if (now == std::exchange(last_tick_, now)) return;
+  if (now == std::exchange(last_tick_, now)) return worked;
 
-  if (cq_is_empty) queues_.reap();
-  std::erase_if(timed_, [&](PeerLink* link) { return !(link->in_timed_list_ = link->tick(now)); });
-  has_timers_.store(!timed_.empty() || !due_.empty() || has_news_ || queues_.has_retired(),
+  if (tends) {
+    if (cq_is_empty) active_->keep_up();
+    if (rails_[1] && !worked) idle_rail().keep_up();
+    tend_rails(now);
+  }
+  sweep(timed_, [&](PeerLink& link) { return link.in_timed_list_ = link.tick(now); });
+  has_timers_.store(!timed_.empty() || !due_.empty() || has_news_ || rails_need_tending(),
                     std::memory_order_relaxed);
+  return worked;
 }
 
-void EndpointPort::flush_due() {
-  std::erase_if(due_, [](PeerLink* link) { return !(link->in_due_list_ = !link->flush()); });
+void EndpointPort::advance_due() {
+  sweep(due_, [](PeerLink& link) { return link.in_due_list_ = !link.advance(); });
   // Those that found no slot take turns at being first.
   if (due_.size() > 1) std::rotate(due_.begin(), due_.begin() + 1, due_.end());
 }
@@ -192,9 +218,16 @@ void EndpointPort::flush_due() {
 // Each is struck off only after its call, which may throw.
 [[gnu::noinline]] bool EndpointPort::tell_receiver() {
   has_timers_.store(true, std::memory_order_relaxed);
-  bool told = !ended_fetches_.empty();
-  for (; !ended_fetches_.empty(); ended_fetches_.pop_front()) {
-    receiver_->fetched(ended_fetches_.front().cookie, ended_fetches_.front().succeeded);
+  bool told = !operations_.ended.empty();
+  while (!operations_.ended.empty()) {
+    const Operation& ended = operations_.ended.front();
+    if (ended.kind == Operation::Kind::fetch) {
+      receiver_->fetched(ended.cookie, !ended.failed);
+    } else {
+      static_cast<Completion*>(ended.cookie)->complete(!ended.failed);
+    }
+    operations_.spare.splice(operations_.spare.begin(), operations_.ended,
+                             operations_.ended.begin());
   }
   told |= deliver_declined();
   if (has_losses_) told |= report_losses();
@@ -208,7 +241,8 @@ bool EndpointPort::report_losses() {
   bool postponed = false;
   for (auto& [address, link] : links_) {
     if (!link.loss_unreported_) continue;
-    if (link.is_declining()) {
+    // Its operations end when its QPs have stopped.
+    if (link.is_declining() || link.rc_ != PeerLink::Rc::unused) {
       postponed = true;
     } else {
       link.report_loss(*receiver_);
@@ -217,18 +251,6 @@ bool EndpointPort::report_losses() {
   }
   has_losses_ = postponed;
   return told;
-}
-
-void EndpointPort::break_down(const char* what, const char* why) {
-  if (breakdown_ != nullptr) return;
-  breakdown_ = what;
-  breakdown_cause_ = why;
-  for (auto& [address, link] : links_) link.lose();
-}
-
-std::string EndpointPort::describe_breakdown() const {
-  return breakdown_cause_ != nullptr ? fmt::format("{}: {}", breakdown_, breakdown_cause_)
-                                     : breakdown_;
 }
 
 void EndpointPort::add_timed(PeerLink& link) {
@@ -256,15 +278,15 @@ void EndpointPort::note_loss(PeerLink& link) {
 
 void EndpointPort::rest() {
   polls_until_clock_ = 1;
-  if (alarm_.armed.exchange(true)) return;
   // The CQ reports only entries that come after this call.
-  polled_since_arming_.store(false, std::memory_order_relaxed);
-  if (ibv_req_notify_cq(queues_.cq(), 0) != 0) alarm_.armed = false;
+  if (active_->arm()) polled_since_arming_.store(false, std::memory_order_relaxed);
 }
 
 bool EndpointPort::needs_poll() const {
-  return !alarm_.armed || !polled_since_arming_.load(std::memory_order_relaxed) ||
-         has_timers_.load(std::memory_order_relaxed);
+  constexpr auto relaxed = std::memory_order_relaxed;
+  return !rails_[0]->is_armed() || !polled_since_arming_.load(relaxed) ||
+         has_timers_.load(relaxed) || adapter_changes() != seen_changes_.load(relaxed) ||
+         (rails_[1] && (!rails_[1]->is_armed() || idle_rail_unread_.load(relaxed)));
 }
 
 bool EndpointPort::drain() {
@@ -273,15 +295,21 @@ bool EndpointPort::drain() {
   for (; !declining_.empty(); declining_.pop_back()) declining_.back()->discard_declined();
   bool closed = true;
   for (auto& [address, link] : links_) closed = link.drain() && closed;
-  flush_due();
-  const SendQueue& datagrams = queues_.datagrams();
-  return !has_losses_ && (breakdown_ != nullptr || (closed && datagrams.posted == datagrams.tail));
+  advance_due();
+  const SendQueue& datagrams = active_->datagrams();
+  const bool all_sent = !active_->sends_datagrams() || datagrams.posted == datagrams.tail;
+  return closed && all_sent && !has_losses_ && operations_.ended.empty() && errands_.idle();
 }
 
 void EndpointPort::report(PortReport& report) const {
-  report.device = queues_.adapter().name();
-  report.queue_pairs += 1 + queues_.connected_count();
-  report.queue_pairs_opened += 1 + queues_.connected_total();
+  report.device = active_->adapter().name();
+  for (const auto& rail : rails_) {
+    if (!rail) continue;
+    report.queue_pairs += 1 + rail->connected_count();
+    report.queue_pairs_opened += 1 + rail->connected_total();
+  }
+  report.registrations += registrations_;
+  report.failovers += failovers_;
   report.dropped_packets += dropped_packets_;
   report.retransmissions += past_retransmissions_;
   for (const auto& [address, link] : links_) report.retransmissions += link.retransmissions();

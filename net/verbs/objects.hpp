@@ -15,6 +15,8 @@ struct Destroy {
   void operator()(ibv_pd* domain) const { ibv_dealloc_pd(domain); }
   void operator()(ibv_td* domain) const { ibv_dealloc_td(domain); }
   void operator()(ibv_mr* region) const { ibv_dereg_mr(region); }
+  void operator()(ibv_mw* window) const { ibv_dealloc_mw(window); }
+  void operator()(ibv_xrcd* domain) const { ibv_close_xrcd(domain); }
   void operator()(ibv_ah* handle) const { ibv_destroy_ah(handle); }
   void operator()(ibv_cq* queue) const { ibv_destroy_cq(queue); }
   void operator()(ibv_srq* queue) const { ibv_destroy_srq(queue); }

@@ -1,4 +1,4 @@
-// A link's data path, and its connection's state machine.
+// A link's packets, and the way that they take.
 #include "net/verbs/peer_link.hpp"
 
 #include <algorithm>
@@ -9,23 +9,27 @@
 namespace mpix::net::verbs {
 namespace {
 
-Capacity datagram_capacity(const QueueSizes& own, const PortAddress& peer) {
-  return Capacity::of(std::min<int>(own.datagram_bytes, peer.datagram_bytes),
-                      peer.datagram_receives);
-}
+// With its header, such a packet just fits two frames of the largest MTU, over RC and over UD.
+constexpr std::size_t burst_packet_bytes = max_packet_bytes - 2 * granule_bytes;
+// The adapter sends these while the next are being copied.
+constexpr std::size_t packets_per_doorbell = 4;
 
 }  // namespace
 
 PeerLink::PeerLink(EndpointPort& port, Contact peer)
     : Link(max_packet_bytes),
       port_(port),
-      queues_(port.queues_),
+      queues_(port.active_),
       peer_(std::move(peer)),
-      destination_{queues_.adapter().handle_for(address_of(*peer_).location),
-                   address_of(*peer_).queue_pair, address_of(*peer_).queue_key},
       peer_key_(address_of(*peer_).key),
-      channel_(*this, port.pool_, datagram_capacity(queues_.sizes(), address_of(*peer_))) {
-  if (queues_.sizes().rc_peers == 0 || address_of(*peer_).shared_receives == 0) rc_ = Rc::never;
+      destination_{nullptr, 0, address_of(*peer_).queue_key, address_of(*peer_).srq_number},
+      channel_(*this, port.pool_, port.lender_, datagram_capacity()),
+      packets_until_rc_(packets_before_rc(port.mode_, port.expected_peers_)) {}
+
+Capacity PeerLink::datagram_capacity() const {
+  const RailAddress peer = peer_rail();
+  return Capacity::of(std::min<int>(queues_->sizes().datagram_bytes, peer.datagram_bytes),
+                      peer.datagram_receives, port_.expected_peers_);
 }
 
 // Puts the link on the port's lists.
@@ -36,15 +40,9 @@ void PeerLink::schedule() {
   if (channel_.wants_flush() && !in_due_list_) port_.add_due(*this);
 }
 
-// The first fault is only a hint in the report of a loss, so it may be left out for lack of memory.
-template <class... Arguments>
-void PeerLink::note_fault(fmt::format_string<const Arguments&...> format,
-                          const Arguments&... arguments) {
-  try {
-    if (first_fault_.empty()) first_fault_ = fmt::format(format, arguments...);
-  } catch (const std::bad_alloc&) {
-    return;
-  }
+void PeerLink::note_fault(const char* what, const char* why) {
+  fault_ = what;
+  fault_cause_ = why;
 }
 
 std::byte* PeerLink::reserve(std::size_t bytes) {
@@ -62,55 +60,89 @@ std::byte* PeerLink::reserve(std::size_t bytes) {
 
 [[gnu::flatten]] void PeerLink::commit(const Envelope& envelope) {
   channel_.commit(envelope, *this);
-  if (rc_ == Rc::unused && ++packets_ >= port_.packets_before_rc_) [[unlikely]] {
-    offer_connection();
+  if (!chains_) queues_->ring();
+  if (rc_ == Rc::unused && --packets_until_rc_ == 0) [[unlikely]] {
+    consider_connection();
   }
   schedule();
 }
 
+std::size_t PeerLink::send_burst(const Envelope& envelope, std::span<const std::byte> data) {
+  const std::size_t most = std::min(data.size(), packets_per_doorbell * burst_packet_bytes);
+  std::size_t sent = 0;
+  try {
+    while (sent < most) {
+      const std::size_t bytes = std::min(most - sent, burst_packet_bytes);
+      std::byte* const payload = reserve(bytes);
+      if (payload == nullptr) break;
+      std::memcpy(payload, &data[sent], bytes);
+      chains_ = true;
+      commit(envelope);
+      sent += bytes;
+    }
+  } catch (const std::bad_alloc&) {
+    if (sent == 0) throw;
+  }
+  chains_ = false;
+  queues_->ring();
+  return sent;
+}
+
+// False while an errand is at it. If that has failed, the handle stays null.
+[[gnu::noinline]] bool PeerLink::find_path() {
+  const RailAddress peer = peer_rail();
+  const auto [handle, error] =
+      paths_[peer_moves_ % 2].find(queues_->errands(), queues_->adapter(), peer.location);
+  destination_.handle = handle;
+  destination_.queue_pair = peer.queue_pair;
+  if (error != 0) note_fault("ibv_create_ah", std::strerror(error));
+  return handle != nullptr || error != 0;
+}
+
 bool PeerLink::transmit(Route route, const Header& header, std::span<const std::byte> payload) {
-  SendQueue& queue = route == Route::connection ? connection_->packets() : queues_.datagrams();
-  std::byte* buffer = queues_.next_buffer(queue);
+  if (route == Route::datagram) {
+    if (destination_.handle == nullptr && !find_path()) return false;
+    // To the channel, a datagram that cannot go is one more that was lost.
+    if (destination_.handle == nullptr || !queues_->sends_datagrams()) return true;
+  }
+  SendQueue& queue = route == Route::connection ? *connected_queue_ : queues_->datagrams();
+  std::byte* buffer = queues_->next_buffer(queue);
   if (buffer == nullptr) return false;
+  const bool chained = chains_ || header.offset + payload.size() < header.length;
   // The post copies an inline send, so the stack, which is in the cache, serves for it.
   const std::size_t bytes = sizeof(Header) + payload.size();
   alignas(Header) std::byte few[most_inline_bytes];
-  if (bytes <= queue.inline_bytes) buffer = few;
+  if (bytes <= queue.inline_bytes && !chained) buffer = few;
   auto* const sent = new (buffer) Header(header);
   sent->key = peer_key_;
   sent->from = port_.address_;
+  sent->moves = port_.moves_;
   std::memcpy(buffer + sizeof(Header), payload.data(), payload.size());
   // The port outlives a closing link's last words only if it can see them complete.
   const bool signal = std::exchange(signal_next_, false) || life_ != Life::open;
-  const int error = queues_.send(queue, {buffer, bytes}, destination_, signal);
-  if (error != 0) [[unlikely]] {
-    note_refusal(route, error);
-  }
-  // To the channel, a refused datagram is one more that was lost.
-  return error == 0 || route == Route::datagram;
-}
-
-[[gnu::noinline]] void PeerLink::note_refusal(Route route, int error) {
-  must_hang_up_ |= route == Route::connection;
-  note_fault("ibv_post_send failed: {}", std::strerror(error));
+  queues_->send(queue, {buffer, bytes}, destination_, signal, chained);
+  return true;
 }
 
 [[gnu::flatten]] bool PeerLink::receive(const Fragment& fragment) {
   if (life_ == Life::lost) return true;
+  if (fragment.header.moves != peer_moves_) [[unlikely]] {
+    follow_peer(fragment.header.moves);
+  }
   const bool sound = channel_.receive(fragment, *this);
   schedule();
   return sound;
 }
 
 void PeerLink::accept(const Envelope& envelope, std::span<const std::byte> payload) {
-  if (envelope.kind < static_cast<std::uint8_t>(Control::offer)) [[likely]] {
+  if (envelope.kind < first_control_kind) [[likely]] {
     if (is_declining() || !port_.receiver_->deliver(peer_->address, envelope, payload))
         [[unlikely]] {
       keep(envelope, payload);
     }
     return;
   }
-  take_control(static_cast<Control>(envelope.kind), payload);
+  take_control(envelope, payload);
 }
 
 [[gnu::noinline]] void PeerLink::keep(const Envelope& envelope,
@@ -136,133 +168,103 @@ void PeerLink::discard_declined() {
   schedule();
 }
 
-bool PeerLink::flush() {
-  bool done = channel_.flush();
-  if (rc_ == Rc::ready && !must_hang_up_) {
-    if (const int error = connection_->post_reads()) note_refusal(Route::connection, error);
-    done = done && !connection_->has_reads_to_post();
+bool PeerLink::advance() {
+  bool done = false;
+  try {
+    done = advance_connection();
+  } catch (const std::bad_alloc&) {
+    // The step that failed has changed nothing.
   }
-  if (!must_hang_up_) return done;
-  hang_up();
-  return false;
+  if (channel_.wants_flush()) {
+    chains_ = true;
+    done &= channel_.flush();
+    chains_ = false;
+    queues_->ring();
+  }
+  if (search_due_) done &= search();
+  return done && !(is_connecting() && connection_->failed());
 }
 
-void PeerLink::complete_send(const SendQueue& queue, void* read, ibv_wc_status status) {
-  if (status != IBV_WC_SUCCESS) {
-    note_fault("its RC QP failed: {}", ibv_wc_status_str(status));
-    hang_up();
-  } else if (read != nullptr) {
-    connection_->complete_read(queue, read);
-  }
-}
-
-void PeerLink::send_control(Control control, std::span<const std::byte> payload) {
+void PeerLink::send_control(Control control, std::uint64_t first, std::uint64_t second,
+                            std::span<const std::byte> payload) {
   std::ranges::copy(payload, channel_.reserve(payload.size()));
-  commit_control(control);
+  commit_control({first, second, static_cast<std::uint8_t>(control)});
 }
 
-void PeerLink::commit_control(Control control) {
-  channel_.commit<Channel::Ends>({0, 0, static_cast<std::uint8_t>(control)}, *this);
+void PeerLink::commit_control(const Envelope& envelope) {
+  channel_.commit<Channel::Ends>(envelope, *this);
   schedule();
 }
 
-// False if the endpoint has no QP to spare, the device refuses one, or memory is short.
-[[gnu::noinline]] bool PeerLink::offer_connection() {
-  const QueueSizes& sizes = queues_.sizes();
-  if (queues_.connected_count() / sizes.qps_per_peer >= sizes.rc_peers) return false;
-  try {
-    // The PSN differs between connections, so a QP's next owner takes no late packet.
-    const std::uint32_t first_psn =
-        (port_.port_address_.key + queues_.connected_total()) * 0x9e3779b1;
-    connection_ = std::make_unique<Connection>(queues_, *this, first_psn, port_.ended_fetches_);
-    send_control(Control::offer, bytes_of(connection_->offer()));
-  } catch (const std::exception&) {
-    drop_connection();
-    return false;
-  }
-  rc_ = Rc::offered;
-  return true;
-}
-
-void PeerLink::take_offer(std::span<const std::byte> payload) {
-  ConnectRequest offer;
-  if (payload.size() == sizeof offer) std::memcpy(&offer, payload.data(), sizeof offer);
-  if (offer.count == 0 || offer.count > offer.numbers.size()) {
-    ++port_.dropped_packets_;
-    return hang_up();
-  }
-  if (rc_ == Rc::unused && life_ == Life::open) offer_connection();
-  if (rc_ != Rc::offered) return hang_up();
-  try {
-    connection_->join(offer, address_of(*peer_).location);
-    send_control(Control::joined);
-  } catch (const std::exception& failure) {
-    note_fault("{}", failure.what());
-    return hang_up();
-  }
-  rc_ = Rc::joined;
-}
-
-[[gnu::noinline]] void PeerLink::take_control(Control control, std::span<const std::byte> payload) {
-  switch (control) {
-    case Control::offer: return take_offer(payload);
+// It only takes note, so that it needs no memory. advance() acts.
+[[gnu::noinline]] void PeerLink::take_control(const Envelope& envelope,
+                                              std::span<const std::byte> payload) {
+  switch (static_cast<Control>(envelope.kind)) {
+    case Control::offer: take_offer(envelope, payload); break;
     case Control::joined:
-      if (rc_ != Rc::joined) return;
-      rc_ = Rc::ready;
-      channel_.use_connection(
-          Capacity::of(std::min<int>(queues_.sizes().slot_bytes, address_of(*peer_).slot_bytes),
-                       address_of(*peer_).shared_receives));
-      return port_.add_due(*this);
-    case Control::hang_up: return drop_connection();
-    case Control::goodbye: close(Life::closed); return channel_.hasten_status();
+      attempt_.peer_joined = is_connecting();
+      attempt_.peer_target = static_cast<std::uint32_t>(envelope.first);
+      break;
+    case Control::hang_up: take_hang_up(envelope.first); break;
+    case Control::goodbye:
+      close(Life::closed);
+      channel_.hasten_status();
+      break;
+    case Control::ask:
+      if (is_connecting() && !connected_->exposures.take_ask(envelope.first, envelope.second))
+        hang_up(Ending::refusal);
+      break;
+    case Control::grant:
+      if (is_connecting())
+        connected_->operations.take_grant(envelope.first, envelope.second, payload);
+      break;
+    case Control::release:
+      if (is_connecting()) connected_->exposures.take_release(envelope.first, envelope.second);
+      break;
     default: ++port_.dropped_packets_;
   }
+  port_.add_due(*this);
 }
 
-// The peer stays on UD from now on.
-void PeerLink::drop_connection() {
-  rc_ = Rc::never;
-  must_hang_up_ = false;
-  connection_.reset();
-  channel_.use_datagrams();
+[[gnu::noinline]] void PeerLink::follow_peer(std::uint8_t moves) {
+  // A packet from before its last few moves has been slow.
+  constexpr std::uint8_t most_behind = 8;
+  if (static_cast<std::uint8_t>(peer_moves_ - moves) <= most_behind ||
+      !address_of(*peer_).rails[1].exists()) {
+    return;
+  }
+  if (std::exchange(peer_moves_, moves) % 2 != moves % 2) reroute();
+}
+
+// The peer may have lost its rail at the same time, so both of its rails are told.
+void PeerLink::follow_own_move() {
+  reroute();
+  if (life_ >= Life::closed || !channel_.was_used()) return;
+  channel_.probe();
+  search_due_ = address_of(*peer_).rails[1].exists();
   schedule();
 }
 
-void PeerLink::hang_up() {
-  drop_connection();
-  try {
-    if (life_ < Life::leaving) send_control(Control::hang_up);
-  } catch (const std::bad_alloc&) {
-    must_hang_up_ = true;
-    port_.add_due(*this);
-  }
+void PeerLink::reroute() {
+  hang_up(Ending::move);
+  queues_ = port_.active_;
+  destination_.handle = nullptr;
+  channel_.reroute(datagram_capacity());
+  pause_ = next_attempt_ = {};
 }
 
-// A large message makes a peer busy at once. Its reads wait until the connection is ready.
-bool PeerLink::can_read() {
-  if (rc_ == Rc::unused) offer_connection();
-  return connection_ != nullptr;
+bool PeerLink::search() {
+  const int other = 1 - peer_moves_ % 2;
+  search_due_ =
+      !port_.send_probe(Probe::search, *queues_, paths_[other], address_of(*peer_), other);
+  return !search_due_;
 }
 
-std::optional<RemoteKey> PeerLink::expose(std::span<const std::byte> buffer) {
-  if (buffer.empty() || !can_read()) return {};
-  Owned<ibv_mr> region =
-      queues_.adapter().pin(buffer.data(), buffer.size(), IBV_ACCESS_REMOTE_READ);
-  if (!region) return {};
-  const RemoteKey rkey{reinterpret_cast<std::uintptr_t>(buffer.data()), region->rkey};
-  exposed_.emplace(rkey.key, std::move(region));
-  return rkey;
-}
-
-void PeerLink::withdraw(const RemoteKey& rkey) { exposed_.erase(rkey.key); }
-
-bool PeerLink::fetch(const RemoteKey& rkey, std::span<std::byte> into, void* cookie) {
-  if (into.empty() || queues_.adapter().read_depth_to(address_of(*peer_).location) == 0 ||
-      !can_read() || !connection_->add_fetch(rkey, into, cookie)) {
-    return false;
-  }
-  if (!flush()) port_.add_due(*this);
-  return true;
+void PeerLink::answer_search(const Header& header) {
+  if (life_ == Life::lost) return;
+  follow_peer(header.moves);
+  channel_.probe();
+  schedule();
 }
 
 }  // namespace mpix::net::verbs

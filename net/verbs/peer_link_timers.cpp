@@ -13,6 +13,8 @@ constexpr Time goodbye_patience{1000};
 // been heard would have said goodbye, so it is more likely to be slow.
 constexpr Time first_contact_patience{25};
 constexpr Time later_patience{500};
+// After this much, the peer is also sought on its other rail, and again as often.
+constexpr Time search_patience{100};
 
 }  // namespace
 
@@ -25,9 +27,15 @@ bool PeerLink::tick(Time now) {
     timed_out_ = true;
     lose();
   }
+  if (channel_.waited() >= search_patience && now >= next_search_ &&
+      address_of(*peer_).rails[1].exists()) {
+    next_search_ = now + search_patience;
+    search_due_ = true;
+    port_.add_due(*this);
+  }
   schedule();
   if (!channel_.quiet()) return true;
-  if (rc_ != Rc::ready || !queues_.should_signal_tail(connection_->packets())) return false;
+  if (rc_ != Rc::ready || !queues_->should_signal_tail(*connected_queue_)) return false;
   signal_next_ = true;
   return !channel_.send_status(Route::connection);
 }
@@ -68,18 +76,19 @@ bool PeerLink::drain() {
     channel_.reserve(0);  // first, since it may throw
     life_ = Life::leaving;
     channel_.use_datagrams();
-    commit_control(Control::goodbye);
+    commit_control({0, 0, static_cast<std::uint8_t>(Control::goodbye)});
   } else if (life_ == Life::leaving && channel_.all_acknowledged()) {
     close(Life::closed);
   }
-  return life_ >= Life::closed && !channel_.wants_flush();
+  return life_ >= Life::closed && !channel_.wants_flush() && rc_ == Rc::unused;
 }
 
 void PeerLink::close(Life life) {
   life_ = life;
   channel_.abandon();
-  drop_connection();
-  exposed_.clear();
+  search_due_ = false;
+  hang_up(Ending::refusal);
+  if (rc_ == Rc::hung_up) end_attempt();
 }
 
 void PeerLink::lose() {
@@ -90,14 +99,18 @@ void PeerLink::lose() {
 }
 
 void PeerLink::report_loss(Receiver& receiver) {
-  const std::string cause =
-      timed_out_ ? fmt::format("nothing was acknowledged for {} s (MPIX_VERBS_TIMEOUT){}{}",
-                               static_cast<double>(port_.timeout_.count()) / 1000,
-                               first_fault_.empty() ? "" : "; before that, ", first_fault_)
-                 : port_.describe_breakdown();
+  std::string cause = timed_out_
+                          ? fmt::format("nothing was acknowledged for {} s (MPIX_VERBS_TIMEOUT)",
+                                        static_cast<double>(port_.timeout_.count()) / 1000)
+                          : port_.describe_breakdown();
+  if (!queues_->adapter().up()) {
+    cause += "; the port is down";
+  } else if (timed_out_ && fault_ != nullptr) {
+    cause += fmt::format("; before that, {} failed: {}", fault_, fault_cause_);
+  }
   const std::string reason =
       fmt::format("verbs on {} cannot reach an endpoint of process {}: {}",
-                  queues_.adapter().name(), static_cast<int>(process_of(address())), cause);
+                  queues_->adapter().name(), static_cast<int>(process_of(address())), cause);
   // Small sends complete before they are acknowledged, so no request is left to carry this error.
   if (const std::uint64_t dropped = channel_.dropped() - reported_drops_; dropped > 0) {
     warn(fmt::format(

@@ -1,4 +1,4 @@
-// How to reach an endpoint's UD queue pair.
+// How to reach an endpoint's UD queue pairs.
 #pragma once
 
 #include <array>
@@ -12,6 +12,10 @@ enum class Fabric : std::uint8_t { none, infiniband, routed_infiniband, roce_v1,
 
 // A port of an adapter, as its peers see it.
 struct Location {
+  using Id = std::pair<std::uint16_t, std::array<std::uint8_t, 16>>;
+  // Tells the ports of one fabric apart.
+  Id id() const { return {lid, gid}; }
+
   std::array<std::uint8_t, 16> gid{};
   std::uint16_t lid = 0;
   std::uint16_t mtu = 0;
@@ -20,15 +24,29 @@ struct Location {
   std::uint8_t read_depth = 0;  // the RDMA reads that one QP can serve at once
 };
 
-struct PortAddress {
+// Which connected QPs an endpoint has on a rail, and where their receives are posted.
+enum class Connections : std::uint8_t { none, rc_with_srq, rc_without_srq, xrc };
+
+// A rail is an endpoint's queues on one adapter.
+struct RailAddress {
+  bool exists() const { return location.fabric != Fabric::none; }
+
   Location location;
-  std::uint32_t queue_pair = 0;
-  std::uint32_t queue_key = 0;
-  std::uint32_t key = 0;  // opens every packet for this endpoint, and no other's
+  std::uint32_t queue_pair : 24 = 0;
+  Connections connections : 8 = Connections::none;
   std::uint16_t datagram_bytes = 0;
   std::uint16_t datagram_receives = 0;
   std::uint16_t slot_bytes = 0;
-  std::uint16_t shared_receives = 0;  // zero: takes no RC connection
+  std::uint16_t connection_receives = 0;
+};
+
+struct PortAddress {
+  const RailAddress& home() const { return rails[0]; }
+
+  std::array<RailAddress, 2> rails;  // the second is the standby, if there is one
+  std::uint32_t queue_key = 0;
+  std::uint32_t key = 0;         // opens every packet for this endpoint, and no other's
+  std::uint32_t srq_number = 0;  // for XRC, on the home rail
 };
 
 inline PortAddress address_of(const Card& card) {

@@ -1,170 +1,99 @@
-// Opens an endpoint's queues, and keeps count of what is posted on them.
+// Keeps count of what is posted on a rail's queues, and keeps them in repair.
 #include "net/verbs/queues.hpp"
 
-#include <algorithm>
-#include <bit>
+#include <cstring>
+
+#include "net/verbs/connection.hpp"
 
 namespace mpix::net::verbs {
 namespace {
 
 constexpr std::uint64_t next_use = std::uint64_t{1} << 18;  // above a wr_id's index and kind
 
-std::uint64_t work_id(Queues::Work work, std::size_t index) {
-  return static_cast<std::uint64_t>(work) << 16 | index;
-}
-
 }  // namespace
 
-Queues::Queues(Adapter& adapter, const QueueSizes& sizes, std::uint32_t queue_key, Alarm& alarm)
-    : adapter_(adapter), sizes_(sizes) {
-  const Limits& limits = adapter.limits();
-  lay_out_buffers();
-  open_thread_domain();
-  cq_.reset(ibv_create_cq(adapter.context(), sizes.cq_entries, &alarm, adapter.channel(), 0));
-  if (!cq_) adapter.fail("ibv_create_cq", errno, "max_cq", limits.max_cq);
-  if (sizes.shared_receives > 0) {
-    ibv_srq_init_attr request{};
-    request.attr.max_wr = sizes.shared_receives;
-    request.attr.max_sge = 1;
-    srq_.reset(ibv_create_srq(queue_domain(), &request));
-    if (!srq_) adapter.fail("ibv_create_srq", errno, "max_srq", limits.max_srq);
-  }
-  open_datagrams(queue_key);
-  if (const int error = repost_all()) adapter.fail("ibv_post_recv", error);
+int Queues::poll_extended(std::span<ibv_wc> entries) {
+  ibv_poll_cq_attr attributes{};
+  int error = ibv_start_poll(extended_cq_, &attributes);
+  if (error != 0) return error == ENOENT ? 0 : -1;
+  std::size_t count = 0;
+  do {
+    ibv_wc& entry = entries[count++];
+    entry.wr_id = extended_cq_->wr_id;
+    entry.status = extended_cq_->status;
+    if (entry.status == IBV_WC_SUCCESS && work_of(entry) != Work::send)
+      entry.byte_len = ibv_wc_read_byte_len(extended_cq_);
+  } while (count < entries.size() && (error = ibv_next_poll(extended_cq_)) == 0);
+  ibv_end_poll(extended_cq_);
+  return error == 0 || error == ENOENT ? static_cast<int>(count) : -1;
 }
 
-void Queues::lay_out_buffers() {
-  const std::size_t bytes = sizes_.buffer_bytes();
-  void* const memory =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) adapter_.fail("mmap", errno);
-  memory_ = Mapping(static_cast<std::byte*>(memory), Unmap{bytes});
-  // After a fork, an older kernel would leave the device writing to the child's pages.
-  madvise(memory, bytes, MADV_DONTFORK);
-  region_ = adapter_.pin(memory, bytes, IBV_ACCESS_LOCAL_WRITE);
-  if (!region_) adapter_.fail("ibv_reg_mr", errno);
-  local_key_ = region_->lkey;
-
-  std::byte* next = memory_.get();
-  slots_.resize(sizes_.send_slots);
-  for (std::size_t i = 0; i < slots_.size(); ++i, next += sizes_.slot_bytes) {
-    slots_[i].buffer = next;
-    slots_[i].id = work_id(Work::send, i);
-    slots_[i].next = std::exchange(free_, &slots_[i]);
+int Queues::poll_with_care(std::span<ibv_wc> entries) {
+  if (tidying_.busy()) return 0;
+  if (tidies_) finish_tidying();
+  if (health_ == Health::dead) return 0;
+  const int count = poll_cq(entries);
+  if (count == 0 && health_ == Health::emptying) {
+    health_ = Health::sound;
+    datagram_.take_all();
+    if (const int error = datagram_.post()) die("ibv_post_recv failed", std::strerror(error));
   }
-  const auto lay_out = [&](Receives& receives, Work work, int count, std::uint32_t each) {
-    receives.requests.resize(count);
-    receives.buffers.resize(count);
-    receives.batch = std::clamp(count / 8, 1, 16);
-    for (int i = 0; i < count; ++i, next += each) {
-      receives.buffers[i] = {reinterpret_cast<std::uintptr_t>(next), each, local_key_};
-      receives.requests[i] = {work_id(work, i), receives.spent, &receives.buffers[i], 1};
-      receives.spent = &receives.requests[i];
+  unusual_ = health_ != Health::sound;
+  return count;
+}
+
+bool Queues::arm() {
+  if (alarm_.armed || alarm_.armed.exchange(true)) return false;
+  if (health_ != Health::dead && ibv_req_notify_cq(cq_.get(), 0) != 0) alarm_.armed = false;
+  return true;
+}
+
+std::span<const std::byte> Queues::take_unusual(const ibv_wc& entry) {
+  switch (work_of(entry)) {
+    case Work::shared_receive: return shared_.take(entry, due_receives_);
+    case Work::own_receive: {
+      const auto found = by_receives_.find(entry.wr_id >> 16 << 16);
+      // A failed QP would flush the buffer again and again.
+      if (found == by_receives_.end() || entry.status != IBV_WC_SUCCESS) return {};
+      return found->second->own->receives.take(entry, due_receives_);
     }
-  };
-  lay_out(shared_, Work::shared_receive, sizes_.shared_receives, sizes_.slot_bytes);
-  lay_out(datagram_, Work::datagram_receive, sizes_.datagram_receives,
-          sizes_.datagram_buffer_bytes());
-  datagram_.skipped = sizeof(ibv_grh);
-}
-
-// Gives the QPs a doorbell of their own and no locks. Not every device has them.
-void Queues::open_thread_domain() {
-  ibv_td_init_attr thread{};
-  thread_domain_.reset(ibv_alloc_td(adapter_.context(), &thread));
-  if (!thread_domain_) return;
-  ibv_parent_domain_init_attr parent{};
-  parent.pd = adapter_.domain();
-  parent.td = thread_domain_.get();
-  parent_domain_.reset(ibv_alloc_parent_domain(adapter_.context(), &parent));
-  if (!parent_domain_) thread_domain_.reset();
-}
-
-void Queues::create_qp(SendQueue& queue, int depth) {
-  // No query tells the inline limit: a device refuses more than it has.
-  for (std::uint32_t inline_bytes = sizes_.inline_bytes; !queue.qp; inline_bytes /= 2) {
-    ibv_qp_init_attr request{};
-    request.send_cq = request.recv_cq = cq_.get();
-    request.qp_type = queue.connected ? IBV_QPT_RC : IBV_QPT_UD;
-    request.cap.max_send_wr = depth;
-    request.cap.max_send_sge = 1;
-    request.cap.max_inline_data = inline_bytes;
-    if (queue.connected) {
-      request.srq = srq_.get();
-    } else {
-      request.cap.max_recv_wr = sizes_.datagram_receives;
-      request.cap.max_recv_sge = 1;
-    }
-    queue.qp.reset(ibv_create_qp(queue_domain(), &request));
-    if (!queue.qp && (errno != EINVAL || inline_bytes == 0)) {
-      adapter_.fail("ibv_create_qp", errno, "max_qp", adapter_.limits().max_qp);
-    }
-    queue.inline_bytes = std::min(request.cap.max_inline_data, most_inline_bytes);
-  }
-  queue.depth = depth;
-  queue.signal_interval = std::max(queue.connected ? depth / 2 : depth / 8, 1);
-}
-
-void Queues::open_datagrams(std::uint32_t queue_key) {
-  create_qp(datagrams_, sizes_.send_slots);
-  ibv_qp_attr attributes = adapter_.initial_attributes();
-  attributes.qkey = queue_key;
-  for (const auto& [state, mask] :
-       {std::pair<ibv_qp_state, int>{IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
-        {IBV_QPS_RTR, 0},
-        {IBV_QPS_RTS, IBV_QP_SQ_PSN}}) {
-    attributes.qp_state = state;
-    if (const int error = ibv_modify_qp(datagrams_.qp.get(), &attributes, IBV_QP_STATE | mask)) {
-      adapter_.fail("ibv_modify_qp", error);
-    }
+    default:
+      if (entry.status != IBV_WC_WR_FLUSH_ERR) return datagram_.take(entry, due_receives_);
+      note_datagram_fault(ibv_wc_status_str(entry.status));
+      return {};
   }
 }
 
-std::unique_ptr<SendQueue> Queues::open_connected(PeerLink& link) {
-  // So that retire() needs no memory.
-  retired_.reserve(std::bit_ceil(static_cast<std::size_t>(connected_count_) + 1));
-  auto queue = std::make_unique<SendQueue>();
-  queue->link = &link;
-  queue->connected = true;
-  create_qp(*queue, sizes_.rc_depth);
-  ibv_qp_attr attributes = adapter_.initial_attributes();
-  attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ;
-  if (const int error =
-          ibv_modify_qp(queue->qp.get(), &attributes,
-                        IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)) {
-    adapter_.fail("ibv_modify_qp", error);
+// A connected QP that refuses its receives has failed, which its peer finds out.
+void Queues::repost_due() {
+  while (due_receives_ != nullptr) {
+    Receives& receives = *std::exchange(due_receives_, due_receives_->next_due);
+    if (&receives == &datagram_ && health_ != Health::sound) continue;
+    const int error = receives.post();
+    if (error != 0 && &receives == &datagram_) note_datagram_fault(std::strerror(error));
+    if (error != 0 && &receives == &shared_) die("ibv_post_srq_recv failed", std::strerror(error));
   }
-  ++connected_count_;
-  ++connected_total_;
-  return queue;
 }
 
-// Destroying the QP at once could take its entries out of the CQ, and their SRQ buffers with them.
-void Queues::retire(std::unique_ptr<SendQueue> queue) {
-  ibv_qp_attr attributes{};
-  attributes.qp_state = IBV_QPS_ERR;
-  ibv_modify_qp(queue->qp.get(), &attributes, IBV_QP_STATE);
-  queue->link = nullptr;
-  retired_.push_back(std::move(queue));
+void Queues::post_tracked(SendQueue& queue, ibv_send_wr& request, Tracker& tracker,
+                          std::size_t tag) {
+  ring();
+  SendSlot& slot = occupy(queue, request, true);
+  slot.tracker = &tracker;
+  slot.tag = tag;
+  post(queue, request);
 }
 
-void Queues::reap() {
-  for (const auto& queue : std::span(retired_).first(ripe_)) {
-    queue->qp.reset();
-    while (queue->posted > 0) release_oldest(*queue);
-    --connected_count_;
-  }
-  retired_.erase(retired_.begin(), retired_.begin() + static_cast<std::ptrdiff_t>(ripe_));
-  ripe_ = retired_.size();
+void Queues::post_chain() {
+  const std::size_t length = std::exchange(chain_length_, 0);
+  for (std::size_t i = 1; i < length; ++i) chain_[i - 1].request.next = &chain_[i].request;
+  post(*chain_queue_, chain_[0].request);
 }
 
-int Queues::read(SendQueue& queue, const ibv_sge& into, const RemoteKey& from, void* fetch) {
-  ibv_sge buffer = into;
-  ibv_send_wr request{};
-  request.sg_list = &buffer;
-  request.opcode = IBV_WR_RDMA_READ;
-  request.wr.rdma = {from.address, static_cast<std::uint32_t>(from.key)};
-  return post(queue, request, fetch, true);
+// The refused requests keep their slots until the QP is reset or destroyed.
+void Queues::note_refusal(SendQueue& queue, int error) {
+  if (!queue.connected) return note_datagram_fault(std::strerror(error));
+  if (queue.connection != nullptr) queue.connection->fail("ibv_post_send", std::strerror(error));
 }
 
 void Queues::release_oldest(SendQueue& queue) {
@@ -179,23 +108,69 @@ void Queues::release_oldest(SendQueue& queue) {
   }
 }
 
-Queues::Completed Queues::complete_send(const ibv_wc& entry) {
+const SendSlot* Queues::complete_send(const ibv_wc& entry) {
   const SendSlot& slot = slots_[static_cast<std::uint16_t>(entry.wr_id)];
-  if (slot.id != entry.wr_id) return {};
+  if (slot.id != entry.wr_id) return nullptr;
   while (slot.id == entry.wr_id) release_oldest(*slot.queue);
-  return {slot.queue, slot.read};
+  return &slot;
 }
 
-int Queues::repost_all() {
-  ibv_recv_wr* refused = nullptr;
-  int error = 0;
-  if (shared_.spent != nullptr) error = ibv_post_srq_recv(srq_.get(), shared_.spent, &refused);
-  if (error == 0 && datagram_.spent != nullptr) {
-    error = ibv_post_recv(datagrams_.qp.get(), datagram_.spent, &refused);
+// Destroying the QPs at once could take their entries out of the CQ, and SRQ buffers with them.
+void Queues::retire(std::list<SendQueue>& queues) { retired_.splice(retired_.end(), queues); }
+
+void Queues::note_datagram_fault(const char* why) {
+  if (health_ != Health::sound) return;
+  health_ = Health::broken;
+  unusual_ = true;
+  fault_cause_ = why;
+}
+
+void Queues::die(const char* what, const char* why) {
+  if (std::exchange(health_, Health::dead) == Health::dead) return;
+  unusual_ = true;
+  fault_ = what;
+  fault_cause_ = why;
+}
+
+void Queues::keep_up() {
+  if (alarm_.cq_failed.load(std::memory_order_relaxed)) die("the CQ failed");
+  if (tidies_ || health_ == Health::dead) return;
+  doomed_.swap(ripe_);
+  ripe_.swap(retired_);
+  // Some devices fail a QP that sends while the port is down, so the repair waits for the port.
+  resets_ = health_ == Health::broken && adapter_.up();
+  if (resets_) health_ = Health::resetting;
+  if (doomed_.empty() && !resets_) return;
+  tidies_ = unusual_ = true;
+  errands_.start<&Queues::tidy>(tidying_, *this);
+}
+
+void Queues::tidy() {
+  for (SendQueue& queue : doomed_) {
+    queue.qp.reset();
+    if (queue.own) const Buffers released = std::move(queue.own->buffers);
   }
-  shared_.spent = datagram_.spent = nullptr;
-  shared_.spent_count = datagram_.spent_count = 0;
-  return error;
+  if (!resets_) return;
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_RESET;
+  reset_error_ = ibv_modify_qp(datagrams_.qp.get(), &attributes, IBV_QP_STATE);
+  if (reset_error_ == 0) reset_error_ = adapter_.start_datagrams(*datagrams_.qp, queue_key_);
+}
+
+void Queues::finish_tidying() {
+  tidies_ = false;
+  for (; !doomed_.empty(); doomed_.pop_front()) {
+    SendQueue& queue = doomed_.front();
+    while (queue.posted > 0) release_oldest(queue);
+    --connected_count_;
+    if (!queue.own) continue;
+    by_receives_.erase(queue.own->id);
+    --connections_;
+  }
+  if (health_ != Health::resetting) return;
+  while (datagrams_.posted > 0) release_oldest(datagrams_);
+  health_ = Health::emptying;
+  if (reset_error_ != 0) die("the UD QP failed", fault_cause_);
 }
 
 }  // namespace mpix::net::verbs

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "net/log.hpp"
+#include "net/verbs/discovery.hpp"
 #include "net/verbs/endpoint_port.hpp"
 #include "threads/topology.hpp"
 
@@ -20,7 +21,9 @@ class AdapterTransport final : public Transport {
   AdapterTransport(Options options, Neighbourhood neighbourhood, std::uint64_t memlock)
       : options_(std::move(options)), neighbourhood_(std::move(neighbourhood)) {
     try {
-      adapters_ = find_adapters(options_, memlock);
+      Discovery found = discover_adapters(options_, memlock);
+      adapters_ = std::move(found.adapters);
+      problem_ = std::move(found.problem);
       if (!adapters_.empty()) prepare();
     } catch (const Failure& failure) {
       problem_ = failure.what();
@@ -34,20 +37,20 @@ class AdapterTransport final : public Transport {
 
   std::unique_ptr<Port> open(const PortRequest& request) override {
     if (!problem_.empty()) throw Failure(problem_);
-    Adapter& adapter = adapter_for(request.home);
+    Adapter& adapter = *adapter_for(request.home, nullptr);
     if (options_.cq_size.value_or(0) > adapter.limits().max_cqe && !warned_of_cq_.exchange(true)) {
       warn(fmt::format("MPIX_VERBS_CQ_SIZE is {}, but {} allows {} entries (max_cqe); using those",
                        *options_.cq_size, adapter.name(), adapter.limits().max_cqe));
     }
-    return std::make_unique<EndpointPort>(adapter, options_, request,
-                                          Keys{queue_key_, next_key_++});
+    return std::make_unique<EndpointPort>(adapter, adapter_for(request.home, &adapter), options_,
+                                          request, Keys{queue_key_, next_key_++});
   }
 
   void check_reach(const net::Card& own, const net::Card& peer) override {
     // A peer whose port did not open has a better reason to tell.
-    if (address_of(peer).location.fabric == Fabric::none) return;
+    if (!address_of(peer).home().exists()) return;
     const std::string mismatch =
-        fabric_mismatch(address_of(own).location, address_of(peer).location);
+        fabric_mismatch(address_of(own).home().location, address_of(peer).home().location);
     if (mismatch.empty()) return;
     throw Failure(fmt::format("the adapters of processes {} and {} share no fabric: {}",
                               static_cast<int>(process_of(own.address)),
@@ -64,7 +67,7 @@ class AdapterTransport final : public Transport {
       if (events[i].data.u32 % 2 == 0) {
         adapter.read_completion_events();
       } else {
-        adapter.read_device_events();
+        adapter.read_device_events(adapters_);
       }
     }
     return count > 0;
@@ -90,7 +93,6 @@ class AdapterTransport final : public Transport {
     std::uint32_t source = 0;
     for (const auto& adapter : adapters_) {
       if (events_ < 0) adapter->fail("epoll_create1", errno);
-      devices_.push_back(adapter->device());
       for (const int descriptor : {adapter->channel()->fd, adapter->context()->async_fd}) {
         epoll_event event{EPOLLIN, {.u32 = source++}};
         // Two ports of a device share its descriptor for events.
@@ -106,21 +108,30 @@ class AdapterTransport final : public Transport {
     }
   }
 
-  Adapter& adapter_for(int home) {
-    if (adapters_.size() == 1) return *adapters_.front();
+  // The nearest but for `taken`, among those that are up if any is. Null if there is no other.
+  Adapter* adapter_for(int home, const Adapter* taken) {
+    std::vector<Adapter*> choices;
+    for (const auto& adapter : adapters_) {
+      if (adapter.get() != taken) choices.push_back(adapter.get());
+    }
+    std::vector<Adapter*> up;
+    std::ranges::copy_if(choices, std::back_inserter(up), &Adapter::up);
+    if (!up.empty()) choices = std::move(up);
+    if (choices.size() < 2) return choices.empty() ? nullptr : choices.front();
+    std::vector<std::string> devices(choices.size());
+    std::ranges::transform(choices, devices.begin(), &Adapter::device);
     // Finding devices in the topology takes a scan of the PCI bus, which few processes need.
     std::call_once(topology_read_, [&] {
       topology_.emplace(threads::NodeTopology::Devices::find);
       if (!neighbourhood_.cores.empty()) topology_ = topology_->confined_to(neighbourhood_.cores);
     });
-    return *adapters_[topology_->device_for(home, devices_, neighbourhood_.index,
-                                            neighbourhood_.processes)];
+    return choices[topology_->device_for(home, devices, neighbourhood_.index,
+                                         neighbourhood_.processes)];
   }
 
   Options options_;
   Neighbourhood neighbourhood_;
   std::vector<std::unique_ptr<Adapter>> adapters_;
-  std::vector<std::string> devices_;  // of each adapter
   std::string problem_;
   EndpointCap cap_;
   int events_ = -1;
@@ -132,6 +143,13 @@ class AdapterTransport final : public Transport {
 };
 
 }  // namespace
+
+bool is_needed(TransportSet allowed, std::int64_t processes, int node_processes) {
+  const bool shm = allowed.has(TransportId::shm);
+  // Shared memory can fail at creation, and then something must take its place.
+  return processes > node_processes || (!shm && !allowed.has(TransportId::thread)) ||
+         (node_processes > 1 && !(shm && allowed.has(TransportId::mpi)));
+}
 
 std::uint64_t memlock_limit() {
   rlimit limit{};

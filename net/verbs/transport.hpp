@@ -24,6 +24,10 @@ struct AdapterReport {
   Limits limits;
 };
 
+// Whether two endpoints of such a job could come to talk over verbs. If not, no device is opened,
+// and neither its limits nor memlock bind.
+bool is_needed(TransportSet allowed, std::int64_t processes, int node_processes);
+
 // The process's limit on locked memory, in bytes.
 std::uint64_t memlock_limit();
 

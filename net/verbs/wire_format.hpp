@@ -24,13 +24,22 @@ constexpr Granules granules_of(std::size_t bytes) {
 // Kinds of packet from this one up are the links' own.
 inline constexpr std::uint8_t first_control_kind = 128;
 
+enum class Probe : std::uint8_t {
+  creation,    // shows that the network carries the sender's packets
+  search,      // goes to the rail that a silent peer may have moved to, and asks for a status
+  homecoming,  // from an endpoint's home rail to its own standby: the way home is open again
+};
+
 struct Header {
   static constexpr std::uint8_t is_status = 1;
   static constexpr std::uint8_t wants_status = 2;
   static constexpr std::uint8_t is_stamped = 4;
   // The sender keeps packets that its endpoint has declined, and wants no new ones.
   static constexpr std::uint8_t is_declining = 8;
-  static constexpr std::uint8_t all_flags = 15;
+  static constexpr std::uint8_t wants_loan = 16;
+  // A header alone, which is for the port and not for a channel. Its kind is a Probe.
+  static constexpr std::uint8_t is_probe = 32;
+  static constexpr std::uint8_t all_flags = 63;
 
   std::uint32_t key = 0;           // from the receiver's card
   std::uint32_t acknowledged = 0;  // the sender has taken every packet before this one
@@ -41,7 +50,8 @@ struct Header {
   std::uint16_t offset = 0;  // of this fragment
   std::uint8_t flags = 0;
   std::uint8_t kind = 0;
-  std::uint16_t unused = 0;
+  std::uint8_t moves = 0;  // the sender's changes of rail; odd while it is on its standby
+  std::uint8_t unused = 0;
   std::uint64_t first = 0;
   std::uint64_t second = 0;
 };
@@ -52,7 +62,8 @@ struct Status {
   std::uint64_t whole_packets = 0;  // bit i: packet acknowledged + i
   Granules first_packet = 0;        // the parts of packet `acknowledged`
   std::uint32_t latest_stamp = 0;
-  std::uint32_t lacked_memory = 0;  // not zero: it had to drop a packet that is still missing
+  std::uint16_t lacked_memory = 0;  // not zero: it had to drop a packet that is still missing
+  std::uint16_t loan = 0;           // fragments that the peer may have in flight beyond its share
 };
 
 struct Fragment {

@@ -38,7 +38,8 @@ struct Victim final : Channel::Ends {
   }
 
   PacketPool pool;
-  Channel channel{*this, pool, Capacity::of(1024, 64)};
+  Lender lender{16};
+  Channel channel{*this, pool, lender, Capacity::of(1024, 64, 8)};
   std::vector<std::byte> last_accepted;
   bool full = false;
 };
@@ -53,7 +54,7 @@ std::vector<std::byte> plausible_datagram(FuzzedDataProvider& input) {
   header.flags = input.ConsumeIntegralInRange(0, int{Header::all_flags});
   if ((header.flags & Header::is_status) != 0) {
     const Status status{input.ConsumeIntegral<std::uint64_t>(), input.ConsumeIntegral<Granules>(),
-                        number()};
+                        number(), 0, input.ConsumeIntegral<std::uint16_t>()};
     return Victim::join(header, bytes_of(status));
   }
   header.length = input.ConsumeIntegralInRange<std::size_t>(0, max_packet_bytes + 1);
@@ -68,7 +69,7 @@ void play(FuzzedDataProvider input) {
   Victim victim;
   Channel& channel = victim.channel;
   for (Time now{}; input.remaining_bytes() > 0; channel.flush()) {
-    switch (input.ConsumeIntegralInRange(0, 9)) {
+    switch (input.ConsumeIntegralInRange(0, 10)) {
       case 0:
         victim.take(input.ConsumeBytes<std::byte>(input.ConsumeIntegral<std::uint8_t>()));
         break;
@@ -80,6 +81,7 @@ void play(FuzzedDataProvider input) {
       case 3: victim.full = !victim.full; break;
       case 4: channel.use_connection(Capacity::of(4096, 16)); break;
       case 5: channel.use_datagrams(); break;
+      case 6: channel.reroute(Capacity::of(512, 20)); break;
       default: victim.take(plausible_datagram(input));
     }
   }

@@ -1,7 +1,6 @@
 // What only the fake device can show: hardware's limits, InfiniBand, and failures.
 #include "net/verbs/wire_format.hpp"
-#include "tests/verbs/fake/device.hpp"
-#include "tests/verbs/rig.hpp"
+#include "tests/verbs/fake_rig.hpp"
 
 namespace mpix::net::verbs {
 namespace {
@@ -21,25 +20,6 @@ class Rebuild : public testing::EmptyTestEventListener {
 };
 const bool listening = (testing::UnitTest::GetInstance()->listeners().Append(new Rebuild), true);
 
-template <class Change>
-void build(Change change) {
-  fake::Design design;
-  change(design);
-  fake::build(design);
-}
-
-std::string failure_of(const Options& options, int count = 1,
-                       std::uint64_t memlock = unlimited_memlock) {
-  try {
-    const Rig rig(options, count, memlock);
-  } catch (const Failure& failure) {
-    return failure.what();
-  }
-  return "no failure";
-}
-
-#define EXPECT_HOLDS(whole, part) EXPECT_PRED_FORMAT2(testing::IsSubstring, part, whole)
-
 TEST(Fake, NoDeviceGivesNoTransportAndNoWord) {
   build([](auto& design) { design.devices = 0; });
   testing::internal::CaptureStderr();
@@ -48,6 +28,7 @@ TEST(Fake, NoDeviceGivesNoTransportAndNoWord) {
 }
 
 TEST(Fake, EachEndpointHasACqAQpAndAThreadDomain) {
+  fake::build({});
   Rig rig(in_mode(Mode::ud), 5);
   rig.all_to_all(3);
   const fake::Census census = fake::census();
@@ -73,7 +54,7 @@ TEST(Fake, GoesOnWithoutThreadDomainsOrInlineData) {
 
 TEST(Fake, SmallMessagesGoInlineAndFewAreSignalled) {
   Rig rig(in_mode(Mode::rc));
-  rig.send(rig[0], rig[1], 100, 8);
+  rig.connect(rig[0], rig[1]);
   const fake::Census before = fake::census();
   for (int i = 0; i < 1000; ++i) rig.send(rig[i % 2], rig[1 - i % 2], 1, 8);
   const fake::Census after = fake::census();
@@ -84,7 +65,7 @@ TEST(Fake, SmallMessagesGoInlineAndFewAreSignalled) {
 
 TEST(Fake, IdleQpsGiveTheirTailsBack) {
   Rig rig(in_mode(Mode::rc), 12);
-  for (int peer = 1; peer < 12; ++peer) rig.send(rig[0], rig[peer], 1, 8);
+  for (int peer = 1; peer < 12; ++peer) rig.connect(rig[0], rig[peer]);
   rig.pass(30ms);
   for (int peer = 2; peer < 12; ++peer) rig.send(rig[0], rig[peer], 20, 8);
   rig.pass(30ms);
@@ -108,25 +89,33 @@ TEST(Fake, OrdinaryMemlockHoldsEightBusyEndpoints) {
     build([](auto& design) { design.memlock = ordinary_memlock; });
     Rig rig(in_mode(mode), 8, ordinary_memlock);
     rig.all_to_all(40);
+    rig.pass(20ms);
     EXPECT_GE(rig.transport().endpoint_cap().endpoints, 8);
     const QueueSizes sizes = size_queues(in_mode(mode), rig.transport().adapters()[0].limits);
     EXPECT_EQ(fake::census().pinned, 8 * pinned_bytes(sizes, 8));
     EXPECT_EQ(rig.transfer(rig[0], rig[1], 1 << 20), mode != Mode::ud);
-    // These cannot be pinned on one side, or on both, and are left to packets.
-    EXPECT_FALSE(rig.transfer(rig[0], rig[1], 4 << 20));
-    EXPECT_FALSE(rig.transfer(rig[0], rig[1], 8 << 20));
+    // Only a few pieces are pinned at a time.
+    EXPECT_EQ(rig.transfer(rig[0], rig[1], 9 << 20), mode != Mode::ud);
+    EXPECT_LE(fake::census().most_pinned, 8 * pinned_bytes(sizes, 8) + (1600 << 10));
   }
 }
 
 TEST(Fake, AnEndpointPinsAtMostHalfAMebibyteHoweverManyPeersItHas) {
   for (const Mode mode : {Mode::ud, Mode::rc, Mode::automatic}) {
-    fake::build({});
-    Rig rig(in_mode(mode), 81, ordinary_memlock);
-    for (int peer = 1; peer <= 80; ++peer) rig.send(rig[0], rig[peer], 20);
-    EXPECT_EQ(rig[0].report().queue_pairs, mode == Mode::ud ? 1U : 65U);
-    const std::uint64_t with = fake::census().pinned;
-    rig[0].port.reset();
-    EXPECT_LE(with - fake::census().pinned, 512U << 10);
+    for (const auto& [devices, srqs, peers] : {std::tuple{1, 1, 64U}, {2, 1, 51U}, {1, 0, 16U}}) {
+      fake::Design design;
+      design.devices = devices;
+      design.srqs = srqs;
+      fake::build(design);
+      Rig rig(in_mode(mode), 71, ordinary_memlock);
+      for (int peer = 1; peer <= 70; ++peer) rig[0].try_send(rig[peer]);
+      rig.until([&] { return rig[70].received_from(rig[0]) == 1; });
+      rig.pass(10ms);
+      EXPECT_EQ(rig[0].connected_qps(), mode == Mode::ud ? 0U : peers);
+      const std::uint64_t with = fake::census().pinned;
+      rig[0].port.reset();
+      EXPECT_LE(with - fake::census().pinned, 512U << 10);
+    }
   }
 }
 
@@ -157,19 +146,38 @@ TEST(Fake, PeerStaysOnUdWhenTheDeviceRefusesAQp) {
     Options options = in_mode(Mode::rc);
     options.qps_per_peer = 2;
     Rig rig(options, 3);
-    rig.transfer(rig[0], rig[1], 100'000);
+    rig.transfer(rig[0], rig[1], large_bytes);
     rig.all_to_all(60);
   }
   for (const char* call : {"ibv_modify_qp", "ibv_post_send"}) {
     fake::build({});
     Rig rig(in_mode(Mode::rc));
     fake::fail_from_now(call);
-    EXPECT_FALSE(rig.transfer(rig[0], rig[1], 100'000));
+    EXPECT_FALSE(rig.transfer(rig[0], rig[1], large_bytes));
     // The first round makes the connections, and the second uses them.
     rig.all_to_all(100);
     rig.pass(10ms);
     rig.all_to_all(100);
-    rig.until([] { return fake::census().rc_qps == 0; });
+    fake::fail_from_now("");
+    rig.connect(rig[0], rig[1]);
+    // The failed QPs are given back.
+    rig.until([] { return fake::census().rc_qps == fake::census().running_rc_qps; });
+  }
+}
+
+TEST(Fake, AFetchFailsCleanlyIfEitherSideCannotRegister) {
+  // The two endpoints' own buffers come first, and then the pieces of both sides in turn.
+  for (int nth = 3; nth < 9; ++nth) {
+    build([&](auto& design) {
+      design.fail = "ibv_reg_mr";
+      design.nth = nth;
+    });
+    Rig rig(Options{});
+    EXPECT_FALSE(rig.transfer(rig[0], rig[1], 4 << 20));
+    EXPECT_EQ(fake::census().remote_regions, 0);
+    fake::fail_from_now("");
+    EXPECT_TRUE(rig.transfer(rig[0], rig[1], 4 << 20));
+    EXPECT_EQ(rig[0].connected_qps_opened(), 1U);
   }
 }
 
@@ -192,10 +200,10 @@ TEST(Fake, OversizedCqIsClampedWithOneWarning) {
 
 TEST(Fake, RoceTakesVersionTwoOverIpv4UnlessTold) {
   Options options;
-  options.traffic_class = 106;
+  options.traffic_class = 96;
   Rig(options).all_to_all(2);
   EXPECT_EQ(fake::census().last_path.grh.sgid_index, 3);
-  EXPECT_EQ(fake::census().last_path.grh.traffic_class, 106);
+  EXPECT_EQ(fake::census().last_path.grh.traffic_class, 96);
   options.gid_index = 1;
   Rig(options).all_to_all(2);
   EXPECT_EQ(fake::census().last_path.grh.sgid_index, 1);
@@ -272,6 +280,8 @@ TEST(Fake, APortThatClosesReportsWhatItDrops) {
   Options options = in_mode(Mode::ud);
   options.timeout = 50ms;
   Rig rig(options);
+  rig.send(rig[0], rig[1], 1);
+  rig.send(rig[1], rig[0], 1);
   rig[1].stopped = true;
   for (int i = 0; i < 3; ++i) ASSERT_TRUE(rig[0].try_send(rig[1], 8));
   testing::internal::CaptureStderr();
@@ -290,18 +300,36 @@ TEST(Fake, BrokenConnectionLosesNothing) {
     }
   }
   fake::break_rc_qps();
-  rig.all_to_all(50);
-  rig.until([] { return fake::census().rc_qps == 0; });
+  const std::string said = warnings_of([&] {
+    rig.all_to_all(50);
+    for (int i = 1; i < 6; ++i) rig.connect(rig[i], rig[0]);
+  });
+  EXPECT_HOLDS(said, "goes on over UD, and connects again");
 }
 
-TEST(Fake, BrokenUdQpOrCqIsReportedAtOnce) {
+TEST(Fake, BrokenUdQpIsRepaired) {
+  for (const Mode mode : {Mode::ud, Mode::rc}) {
+    Rig rig(in_mode(mode), 3);
+    for (int round = 0; round < 3; ++round) {
+      while (rig[0].try_send(rig[1])) {
+      }
+      fake::break_ud_qps();
+      rig.all_to_all(40);
+    }
+    for (int i = 0; i < 3; ++i) rig.close(rig[i]);
+    EXPECT_EQ(rig[0].losses + rig[1].losses + rig[2].losses, "");
+  }
+}
+
+TEST(Fake, BrokenCqOrUdQpBeyondRepairIsReportedAtOnce) {
   for (const auto breakage : {fake::break_ud_qps, fake::break_cqs}) {
+    fake::fail_from_now("");
     Options options;
     options.timeout = 0ms;
     Rig rig(options);
     rig.all_to_all(2);
+    fake::fail_from_now("ibv_modify_qp");
     breakage();
-    rig.transport().serve();
     rig.until([&] { return !rig[0].losses.empty(); });
     EXPECT_HOLDS(rig[0].losses, breakage == fake::break_cqs ? "the CQ failed" : "the UD QP failed");
     rig.close(rig[0]);
@@ -320,7 +348,7 @@ TEST(Fake, ImpossiblePacketsAreDroppedAndCounted) {
   packet.header.length = 9000;
   const std::array<std::size_t, 4> lengths{0, 47, 48 + 128, sizeof packet};
   for (const std::size_t length : lengths) {
-    fake::inject(address_of(*rig[1].card).queue_pair, &packet, length);
+    fake::inject(address_of(*rig[1].card).home().queue_pair, &packet, length);
   }
   rig.send(rig[0], rig[1], 20);
   EXPECT_EQ(rig[1].report().dropped_packets, lengths.size());

@@ -87,12 +87,12 @@ TEST(Flow, LackOfMemoryLosesAndRepeatsNothing) {
     SCOPED_TRACE(seed);
     on_each_rig(3, [&](Rig& rig) {
       const Shortage shortage(2 + seed * seed / 2, seed);
-      rig.transfer(rig[0], rig[1], 100'000);
+      rig.transfer(rig[0], rig[1], large_bytes);
       rig[1].declines = {rig[0].card->address};
       rig.fill(rig[0], rig[1], 500);
       rig[1].declines.clear();
       rig.all_to_all(40);
-      rig.transfer(rig[2], rig[0], 100'000);
+      rig.transfer(rig[2], rig[0], large_bytes);
       rig.close(rig[0]);
       EXPECT_GT(shortage.failures(), 0);
       EXPECT_EQ(rig[0].losses + rig[1].losses + rig[2].losses, "");

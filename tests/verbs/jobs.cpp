@@ -112,8 +112,10 @@ std::string own_count(const Handles& handles) {
     queue_pairs += std::stoi(value("mpix_queue_pairs"));
     MPI_Info_free(&info);
   }
-  const std::string each = std::to_string(handles.size());
-  return each + " UD, " + std::to_string(queue_pairs - handles.size()) + " RC, " + each + " CQ";
+  const std::size_t rails =
+      handles.size() * (access("/sys/class/infiniband/rxe1", F_OK) == 0 ? 2 : 1);
+  const std::string each = std::to_string(rails);
+  return each + " UD, " + std::to_string(queue_pairs - rails) + " RC, " + each + " CQ";
 }
 
 void census(Handles& handles) {
@@ -244,7 +246,29 @@ void forgotten(Handles& handles) {
   MPI_Comm_free(&alone);
 }
 
-// Measures as perftest does: the median half round trip, and the mean rate of a stream.
+// The mean rate of a stream, in MiB/s.
+double stream(MPI_Comm comm, int bytes, int window, int rounds) {
+  const int peer = 1 - rank_in(comm);
+  std::vector<char> buffer(window * bytes, static_cast<char>(peer));
+  std::vector<MPI_Request> requests(window);
+  std::vector<MPI_Status> statuses(window);
+  double start = 0;
+  for (int round = -1; round < rounds; ++round) {
+    if (round == 0) start = MPI_Wtime();
+    for (int i = 0; i < window; ++i) {
+      if (peer == 1) MPI_Isend(&buffer[i * bytes], bytes, MPI_BYTE, peer, 0, comm, &requests[i]);
+      if (peer == 0) MPI_Irecv(&buffer[i * bytes], bytes, MPI_BYTE, peer, 0, comm, &requests[i]);
+    }
+    MPI_Waitall(window, requests.data(), statuses.data());
+    // A send that is copied completes before its data has arrived.
+    if (round == -1 || round == rounds - 1) MPI_Barrier(comm);
+  }
+  const double rate = rounds * window * (bytes / 1048576.0) / (MPI_Wtime() - start);
+  if (std::ranges::count(buffer, 1) != std::ssize(buffer)) MPI_Abort(comm, 1);
+  return rate;
+}
+
+// Measures as perftest does: the median half round trip, and the rates at 64 KiB and 1 MiB.
 void speed(Handles& handles) {
   MPI_Comm comm = handles[0];
   const int peer = 1 - rank_in(comm);
@@ -261,24 +285,9 @@ void speed(Handles& handles) {
   times.pop_back();
   std::ranges::sort(times);
 
-  constexpr int bytes = 1 << 20;
-  constexpr int window = 8;
-  constexpr int rounds = 6;
-  std::vector<char> buffer(window * bytes, static_cast<char>(peer));
-  std::vector<MPI_Request> requests(window);
-  std::vector<MPI_Status> statuses(window);
-  double start = 0;
-  for (int round = -1; round < rounds; ++round) {
-    if (round == 0) start = MPI_Wtime();
-    for (int i = 0; i < window; ++i) {
-      if (peer == 1) MPI_Isend(&buffer[i * bytes], bytes, MPI_BYTE, peer, 0, comm, &requests[i]);
-      if (peer == 0) MPI_Irecv(&buffer[i * bytes], bytes, MPI_BYTE, peer, 0, comm, &requests[i]);
-    }
-    MPI_Waitall(window, requests.data(), statuses.data());
-  }
-  const double rate = rounds * window / (MPI_Wtime() - start);
-  if (std::ranges::count(buffer, 1) != std::ssize(buffer)) MPI_Abort(comm, 1);
-  if (peer == 1) std::printf("%.2f us %.1f MiB/s\n", times[times.size() / 2] * 1e6, rate);
+  const double copied = stream(comm, 64 << 10, 32, 16), read = stream(comm, 1 << 20, 8, 6);
+  if (peer == 1)
+    std::printf("%.2f us %.1f MiB/s %.1f MiB/s\n", times[times.size() / 2] * 1e6, copied, read);
 }
 
 }  // namespace

@@ -2,6 +2,9 @@
 #include <poll.h>
 #include <sys/mman.h>
 
+#include <cstring>
+
+#include "net/allocations.hpp"
 #include "tests/verbs/rig.hpp"
 #include "tests/verbs/shortage.hpp"
 
@@ -26,7 +29,8 @@ TEST(Port, DeliversInOrderToPeersAndItself) {
     for (const std::uint64_t memlock : {ordinary_memlock, unlimited_memlock}) {
       Rig rig(in_mode(mode), 3, memlock);
       rig.all_to_all(150);
-      EXPECT_EQ(rig[0].report().queue_pairs, mode == Mode::ud ? 1U : 4U);
+      rig.all_to_all(20);
+      EXPECT_EQ(rig[0].connected_qps(), mode == Mode::ud ? 0U : 3U);
       EXPECT_EQ(rig[0].report().dropped_packets, 0U);
     }
   }
@@ -38,7 +42,7 @@ TEST(Port, WorksWithTheSmallestCq) {
     options.cq_size = Options::least_cq_size;
     Rig rig(options, 4, ordinary_memlock);
     rig.all_to_all(40);
-    EXPECT_EQ(rig.transfer(rig[0], rig[1], 100'000), mode == Mode::rc);
+    EXPECT_EQ(rig.transfer(rig[0], rig[1], large_bytes), mode == Mode::rc);
   }
 }
 
@@ -47,20 +51,40 @@ TEST(Port, LargeJobGivesRcToBusyPeersUpToTheLimit) {
   options.rc_limit = 2;
   Rig rig(options, 4, unlimited_memlock, 65);
   rig.all_to_all(10);
-  EXPECT_EQ(rig[0].report().queue_pairs, 1U);
+  EXPECT_EQ(rig[0].connected_qps(), 0U);
   for (int peer = 1; peer < 4; ++peer) rig.send(rig[0], rig[peer], 400, 8);
-  EXPECT_EQ(rig[0].report().queue_pairs, 3U);
-  // The busy third is refused, and stays on UD.
-  rig.send(rig[3], rig[0], 400, 8);
-  rig.until([&] { return rig[3].report().queue_pairs == 1; });
-  EXPECT_EQ(rig[0].report().queue_pairs_opened, 3U);
+  EXPECT_EQ(rig[0].connected_qps(), 2U);
+}
+
+TEST(Port, SlotsGoToThePeersThatAreBusyNow) {
+  Options options;
+  options.rc_limit = 2;
+  Rig rig(options, 5);
+  for (const int early : {1, 2}) rig.connect(rig[0], rig[early]);
+  EXPECT_FALSE(rig.transfer(rig[0], rig[3], large_bytes));
+  // One of them sends, and the other receives. Peer 1 is quiet, but not silent.
+  rig.until([&] {
+    rig.send(rig[0], rig[3], 100, 8);
+    rig.send(rig[4], rig[0], 100, 8);
+    rig.send(rig[1], rig[0], 1, 8);
+    return rig[1].connected_qps() + rig[2].connected_qps() == 0;
+  });
+  rig.connect(rig[0], rig[3]);
+  rig.connect(rig[4], rig[0]);
+  // Peers that are equally busy leave each other's slots alone.
+  const std::uint64_t opened = rig[0].connected_qps_opened();
+  for (const auto end = std::chrono::steady_clock::now() + 500ms;
+       std::chrono::steady_clock::now() < end;) {
+    for (int peer = 1; peer < 5; ++peer) rig.send(rig[0], rig[peer], 20, 8);
+  }
+  EXPECT_EQ(rig[0].connected_qps_opened(), opened);
 }
 
 TEST(Port, FirstLargeMessageGoesByRdma) {
   for (const Mode mode : all_modes) {
     Rig rig(in_mode(mode), 2, unlimited_memlock, 1000);
     EXPECT_EQ(rig.transfer(rig[0], rig[1], 300'001), mode != Mode::ud);
-    EXPECT_EQ(rig.transfer(rig[0], rig[0], 70'000), mode != Mode::ud);
+    EXPECT_EQ(rig.transfer(rig[0], rig[0], large_bytes), mode != Mode::ud);
   }
 }
 
@@ -70,12 +94,12 @@ TEST(Port, SplitsAndStripesLargeMessages) {
     options.qps_per_peer = qps;
     Rig rig(options);
     EXPECT_TRUE(rig.transfer(rig[0], rig[1], qps == 1 ? (8 << 20) + 1 : 500'000));
-    EXPECT_EQ(rig[1].report().queue_pairs, 1U + qps);
+    EXPECT_EQ(rig[1].connected_qps(), 0U + qps);
   }
 }
 
 TEST(Port, ReadsFromReadOnlyMemoryAndFromNewPagesAtAnOldAddress) {
-  constexpr std::size_t bytes = 65536;
+  constexpr std::size_t bytes = large_bytes;
   Rig rig(Options{});
   void* place = nullptr;
   for (const std::byte fill : {std::byte{1}, std::byte{2}}) {
@@ -85,29 +109,107 @@ TEST(Port, ReadsFromReadOnlyMemoryAndFromNewPagesAtAnOldAddress) {
     std::ranges::fill(source, fill);
     mprotect(place, bytes, PROT_READ);
     std::vector<std::byte> target(bytes);
-    const RemoteKey rkey = rig[0].link(rig[1]).expose(source).value();
-    ASSERT_TRUE(rig[1].link(rig[0]).fetch(rkey, target, nullptr));
-    rig.until([&] { return rig[1].fetches.erase(nullptr) == 1; });
-    rig[0].link(rig[1]).withdraw(rkey);
-    EXPECT_TRUE(std::ranges::equal(source, target));
+    EXPECT_TRUE(rig.transfer(rig[0], rig[1], source, target));
   }
   munmap(place, bytes);
 }
 
-TEST(Port, AWindowOpensOnlyItsBufferAndOnlyUntilWithdrawn) {
+TEST(Port, ALastingBlockIsRegisteredOnce) {
+  Rig rig(Options{});
+  std::vector<std::byte> block(4 * large_bytes);
+  note_allocation(block);
+  const auto part = [&](int index) {
+    return std::span(block).subspan(index * large_bytes, large_bytes);
+  };
+  for (int round = 0; round < 4; ++round) {
+    std::ranges::copy(pattern(round, large_bytes), part(round).begin());
+    EXPECT_TRUE(rig.transfer(rig[0], rig[1], part(round), part(3 - round)));
+  }
+  // On one adapter, the sender may have done it for both.
+  EXPECT_LE(rig[1].report().registrations, 1U);
+  forget_allocation(block.data());
+}
+
+TEST(Port, WritesReadsAndFlushesAWindow) {
+  for (const std::uint64_t memlock : {ordinary_memlock, unlimited_memlock}) {
+    Rig rig(Options{}, 2, memlock);
+    std::vector<std::byte> memory(1'200'000);
+    const auto window = rig[1].port->register_window(memory);
+    ASSERT_NE(window, nullptr);
+    Link& link = rig[0].link(rig[1]);
+    Ends ends;
+    EXPECT_EQ(link.flush(window->key(), ends), Started::done);
+    EXPECT_EQ(link.write(window->key(), 0, pattern(0, 8), ends), Started::use_packets);
+    rig.connect(rig[0], rig[1]);
+    EXPECT_EQ(link.write({}, 0, pattern(0, 8), ends), Started::use_packets);
+    for (const std::size_t bytes : {1, 8, 65, 1025, 8193, 100'000, 262'144, 262'145, 1'100'000}) {
+      const std::uint64_t registrations = rig[0].report().registrations;
+      const std::span<const std::byte> data = pattern(bytes, bytes);
+      Ends flushed;
+      ends = {};
+      std::ranges::fill(memory, std::byte{});
+      ASSERT_EQ(link.write(window->key(), 3, data, ends), Started::posted);
+      ASSERT_EQ(link.flush(window->key(), flushed), Started::posted);
+      rig.until([&] { return flushed.count() == 1; });
+      ASSERT_EQ(ends.successes + flushed.successes, 2);
+      EXPECT_EQ(std::memcmp(&memory[3], data.data(), bytes), 0);
+      EXPECT_EQ(memory[2] | memory[3 + bytes], std::byte{});
+      EXPECT_EQ(link.flush(window->key(), flushed), Started::done);
+
+      std::vector<std::byte> back(bytes);
+      ASSERT_EQ(link.read(window->key(), 3, back, ends), Started::posted);
+      rig.until([&] { return ends.count() == 2; });
+      EXPECT_EQ(std::memcmp(back.data(), data.data(), bytes), 0);
+      EXPECT_EQ(rig[0].report().registrations > registrations, bytes > 262'144);
+    }
+    // More than there is room for.
+    ends = {};
+    int started = 0;
+    const std::span<const std::byte> data = pattern(1, 1000);
+    rig.until([&] {
+      while (started < 1000 &&
+             link.write(window->key(), started, data.subspan(started, 1), ends) == Started::posted)
+        ++started;
+      return ends.successes == 1000;
+    });
+    ASSERT_EQ(link.flush(window->key(), ends), Started::posted);
+    rig.until([&] { return ends.successes == 1001; });
+    EXPECT_EQ(std::memcmp(memory.data(), data.data(), data.size()), 0);
+  }
+}
+
+TEST(Port, AWindowOpensOnlyItsBytesAndOnlyWhileItLives) {
+  for (const bool closed : {false, true}) {
+    Rig rig(Options{});
+    std::vector<std::byte> memory(2000);
+    auto window = rig[1].port->register_window(std::span(memory).first(1000));
+    const WindowKey key = window->key();
+    if (closed) window.reset();
+    rig.connect(rig[0], rig[1]);
+    Ends ends;
+    ASSERT_EQ(rig[0].link(rig[1]).write(key, closed ? 0 : 999, pattern(1, 2), ends),
+              Started::posted);
+    rig.until([&] { return ends.count() == 1; });
+    EXPECT_EQ(ends.failures, 1);
+    EXPECT_EQ(std::ranges::count(memory, std::byte{}), 2000);
+    // That broke the connection. Packets go on over UD, and then it is made again.
+    rig.all_to_all(40);
+    rig.connect(rig[0], rig[1]);
+  }
+}
+
+TEST(Port, AFetchReachesOnlyItsBufferAndOnlyUntilWithdrawn) {
   for (const bool withdrawn : {false, true}) {
     Rig rig(Options{});
-    const std::vector<std::byte> source(20'000, std::byte{7});
-    std::vector<std::byte> target(withdrawn ? 10'000 : 10'001);
-    const RemoteKey rkey = rig[0].link(rig[1]).expose(std::span(source).first(10'000)).value();
+    const std::vector<std::byte> source(2 * large_bytes, std::byte{7});
+    std::vector<std::byte> target(withdrawn ? large_bytes : large_bytes + 1);
+    const RemoteKey rkey = rig[0].link(rig[1]).expose(std::span(source).first(large_bytes)).value();
     if (withdrawn) rig[0].link(rig[1]).withdraw(rkey);
     ASSERT_TRUE(rig[1].link(rig[0]).fetch(rkey, target, nullptr));
     rig.until([&] { return !rig[1].fetches.empty(); });
     EXPECT_FALSE(rig[1].fetches[nullptr]);
     EXPECT_EQ(target.back(), std::byte{});
-    // That broke the connection. Packets go on over UD, and the QPs are given back.
     rig.all_to_all(40);
-    rig.until([&] { return rig[0].report().queue_pairs + rig[1].report().queue_pairs == 4; });
   }
 }
 
@@ -179,6 +281,7 @@ TEST(Port, PeerThatDeclinesOrLacksMemoryIsLostOnlyIfItAlsoFallsSilent) {
 
 TEST(Port, DeclinedPacketsComeBeforeTheWordOfALoss) {
   Rig rig(impatient(Mode::ud, 50ms));
+  rig.send(rig[0], rig[1], 1);
   rig[1].declines = {rig[0].card->address};
   ASSERT_TRUE(rig[0].try_send(rig[1], 8));
   rig[0].stopped = true;
@@ -187,7 +290,7 @@ TEST(Port, DeclinedPacketsComeBeforeTheWordOfALoss) {
   EXPECT_EQ(rig[1].losses, "");
   rig[1].declines.clear();
   rig.until([&] { return !rig[1].losses.empty(); });
-  EXPECT_EQ(rig[1].received_from(rig[0]), 1);
+  EXPECT_EQ(rig[1].received_from(rig[0]), 2);
 }
 
 TEST(Port, DrainDeliversAndThePeerGivesItsQpBack) {
@@ -200,7 +303,7 @@ TEST(Port, DrainDeliversAndThePeerGivesItsQpBack) {
     EXPECT_EQ(rig[1].received_from(rig[0]), rig[0].sent[rig[1].card->address]);
     // What is sent to an endpoint that has left is dropped, and is no fault.
     EXPECT_TRUE(rig[1].try_send(rig[0]));
-    rig.until([&] { return rig[1].report().queue_pairs == (mode == Mode::ud ? 1U : 2U); });
+    rig.until([&] { return rig[1].connected_qps() == (mode == Mode::ud ? 0U : 1U); });
     rig.pass(mode == Mode::automatic ? 400ms : 0ms);
     rig.close(rig[1]);
     EXPECT_EQ(rig[1].losses, "");
@@ -208,9 +311,9 @@ TEST(Port, DrainDeliversAndThePeerGivesItsQpBack) {
 }
 
 TEST(Port, CanBeDestroyedInTheMiddleOfEverything) {
-  const std::vector<std::byte> source(1 << 18);
+  const std::vector<std::byte> source(1 << 20);
   std::vector<std::byte> target(source.size());
-  for (int steps = 0; steps < 6; ++steps) {
+  for (int steps = 0; steps < 24; ++steps) {
     Rig rig(Options{}, 2, ordinary_memlock);
     const RemoteKey rkey = rig[0].link(rig[1]).expose(source).value();
     ASSERT_TRUE(rig[1].link(rig[0]).fetch(rkey, target, nullptr));

@@ -47,8 +47,9 @@ struct Weather {
   int percent = 0;            // of datagrams lost, and doubled, and delayed
   std::size_t receives = 64;  // datagrams beyond these are dropped
   std::size_t mtu = 1024;
-  int refusals = 0;  // percent of sends that find no slot
-  int declines = 0;  // percent of packets that are kept for a while
+  int refusals = 0;         // percent of sends that find no slot
+  int declines = 0;         // percent of packets that are kept for a while
+  std::size_t senders = 1;  // that are thought to share the receives
 };
 
 // One end of a simulated network, whose time is counted in steps of a millisecond.
@@ -56,7 +57,8 @@ struct Side final : Channel::Ends {
   Side(const Weather& conditions, std::mt19937& dice)
       : weather(conditions),
         random(dice),
-        channel(*this, pool, Capacity::of(weather.mtu, weather.receives)) {}
+        channel(*this, pool, lender, Capacity::of(weather.mtu, weather.receives, weather.senders)) {
+  }
 
   bool chance(int percent) { return static_cast<int>(random() % 100) < percent; }
 
@@ -125,6 +127,7 @@ struct Side final : Channel::Ends {
   const Weather& weather;
   std::mt19937& random;
   PacketPool pool;
+  Lender lender{16};
   Channel channel;
   Side* peer = nullptr;
   std::multimap<std::uint64_t, Bytes> datagrams;
@@ -152,6 +155,11 @@ struct Pair {
       if (switch_routes && left.chance(10)) {
         right.connection.clear();
         left.channel.use_datagrams();
+      }
+      if (switch_routes && left.chance(2)) {
+        right.connection.clear();
+        right.datagrams.clear();
+        left.channel.reroute(Capacity::of(weather.mtu >> random() % 3, weather.receives));
       }
     }
   }
@@ -187,6 +195,22 @@ TEST(Protocol, KeepsAtMostAWindowOfDeclinedPacketsAndResumesDespiteLoss) {
     SCOPED_TRACE(seed);
     Pair({.percent = 10, .declines = 5}, seed)
         .exchange(past_the_wrap, seed % 2 * 100, seed % 3 == 0);
+  }
+}
+
+TEST(Protocol, BorrowsBeyondItsShareAndGivesTheLoanBack) {
+  for (const int percent : {0, 10}) {
+    Pair pair({.percent = percent, .senders = 64}, 1);
+    for (int i = 0; i < 5; ++i) pair.left.step(past_the_wrap);
+    EXPECT_LE(pair.left.sent, 2U);
+    while (pair.right.lender.lent == 0) {
+      ASSERT_LT(pair.left.now, 1000U);
+      pair.right.step(0);
+      pair.left.step(past_the_wrap);
+    }
+    EXPECT_EQ(pair.right.lender.lent, 16U);
+    pair.exchange(past_the_wrap, 0);
+    EXPECT_EQ(pair.right.lender.lent + pair.right.lender.borrowers, 0U);
   }
 }
 
@@ -238,14 +262,24 @@ TEST(Resources, QueuesAlwaysFitTheCqAndTheBudget) {
         Options options;
         options.mode = mode;
         options.qps_per_peer = 1 + size % 8;
-        const QueueSizes sizes =
-            size_queues(options, {.max_cqe = size, .mtu = 256 << size % 5, .memlock = memlock});
-        ASSERT_LE(sizes.cq_entries, size);
-        ASSERT_LE(sizes.send_slots + sizes.datagram_receives + sizes.shared_receives,
-                  sizes.cq_entries);
-        ASSERT_GE(std::min(sizes.send_slots, sizes.datagram_receives), 8);
-        ASSERT_TRUE(mode == Mode::ud || size < 160 || sizes.shared_receives >= 128);
-        ASSERT_TRUE(memlock != ordinary || pinned_bytes(sizes, 1'000'000) <= 512 << 10);
+        for (const int max_srq : {0, no_limit}) {
+          const Limits limits{.max_srq = max_srq,
+                              .max_cqe = size,
+                              .mtu = 256 << size % 5,
+                              .memlock = memlock,
+                              .adapters = 1 + size % 3};
+          const QueueSizes sizes = size_queues(options, limits);
+          for (const QueueSizes& rail : {sizes, size_standby(options, limits)}) {
+            ASSERT_LE(rail.cq_entries, size);
+            ASSERT_LE(rail.entries_needed(), rail.cq_entries);
+            ASSERT_GE(std::min(rail.send_slots, rail.datagram_receives), 8);
+          }
+          ASSERT_TRUE(mode == Mode::ud || sizes.rc_peers > 0);
+          ASSERT_TRUE(mode == Mode::ud || size < 160 || max_srq == 0 ||
+                      sizes.shared_receives >= 128);
+          ASSERT_TRUE(memlock != ordinary ||
+                      pinned_bytes(sizes, 1'000'000) + standby_bytes(options, limits) <= 512 << 10);
+        }
       }
     }
   }

@@ -12,6 +12,12 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// Around the inline limits, the fragments' sizes, and the largest.
+constexpr std::array sizes{0,   8,   9, 16,   17,   1,    48,   49, 128,  129,
+                           896, 897, 8, 1024, 1025, 3968, 3969, 8,  8191, 8192};
+
+}  // namespace
+
 std::span<const std::byte> pattern(std::size_t number, std::size_t bytes) {
   static std::vector<std::byte> noise;
   for (std::size_t i = noise.size(); i < bytes + 251; ++i) {
@@ -19,12 +25,6 @@ std::span<const std::byte> pattern(std::size_t number, std::size_t bytes) {
   }
   return {noise.data() + number % 251, bytes};
 }
-
-// Around the inline limits, the fragments' sizes, and the largest.
-constexpr std::array sizes{0, 8,    12,   13,   1,    140, 141,  896, 897,
-                           8, 1024, 1025, 3968, 3969, 8,   8191, 8192};
-
-}  // namespace
 
 bool Node::deliver(Address from, const Envelope& envelope, std::span<const std::byte> payload) {
   if (declines.contains(from)) return false;
@@ -93,8 +93,14 @@ void Rig::until(const std::function<bool()>& condition) {
   while (!condition()) {
     bool worked = false;
     if (served_ != nullptr) Shortage::attempt([&] { worked = served_->serve(); });
+    if (transport_) transport_->serve();
     for (Node& node : nodes_) {
-      if (node.port && !node.stopped) Shortage::attempt([&] { worked |= node.port->poll(node); });
+      if (!node.port || node.stopped) continue;
+      Shortage::attempt([&] { worked |= node.port->poll(node); });
+      const Shortage::Exposure unlocked_work_does_not_throw(true);
+      works_unlocked = true;
+      worked |= node.port->work_unlocked();
+      works_unlocked = false;
     }
     if (worked) continue;
     if (Clock::now() > deadline) throw std::runtime_error("the rig waited for a minute");
@@ -140,10 +146,21 @@ void Rig::all_to_all(int packets) {
   });
 }
 
-bool Rig::transfer(Node& from, Node& to, std::size_t bytes) {
+void Rig::connect(Node& from, Node& to) {
+  // Only a connection that is ready carries a transfer.
+  until([&] { return transfer(from, to, large_bytes); });
+}
+
+bool Rig::transfer(Node& from, Node& to, std::size_t bytes,
+                   const std::function<void()>& meanwhile) {
   const std::span<const std::byte> wanted = pattern(bytes, bytes);
   const std::vector<std::byte> source(wanted.begin(), wanted.end());
   std::vector<std::byte> target(bytes);
+  return transfer(from, to, source, target, meanwhile);
+}
+
+bool Rig::transfer(Node& from, Node& to, std::span<const std::byte> source,
+                   std::span<std::byte> target, const std::function<void()>& meanwhile) {
   std::optional<RemoteKey> rkey;
   until([&] { return Shortage::attempt([&] { rkey = from.link(to).expose(source); }); });
   if (!rkey) return false;
@@ -153,11 +170,15 @@ bool Rig::transfer(Node& from, Node& to, std::size_t bytes) {
     return Shortage::attempt([&] { fetched = to.link(from).fetch(*rkey, target, &target); });
   });
   if (fetched) {
-    until([&] { return to.fetches.contains(&target); });
+    until([&] {
+      meanwhile();
+      return to.fetches.contains(&target);
+    });
     fetched = to.fetches.extract(&target).mapped();
   }
   from.link(to).withdraw(*rkey);
-  EXPECT_TRUE(!fetched || std::memcmp(target.data(), source.data(), bytes) == 0);
+  until([&] { return from.link(to).is_withdrawn(*rkey); });
+  EXPECT_TRUE(!fetched || std::memcmp(target.data(), source.data(), target.size()) == 0);
   return fetched;
 }
 

@@ -52,7 +52,7 @@ struct PlanRequest {
                "Endpoints in each process", 65536)
         ->required();
     command.add_option("--mode", mode, "In place of MPIX_VERBS_MODE")
-        ->transform(CLI::IsMember({"ud", "rc", "auto"}, CLI::ignore_case));
+        ->transform(CLI::IsMember({"ud", "rc", "xrc", "auto"}, CLI::ignore_case));
     add_number(command, "--rails", job.rails, "Adapters that share a node's endpoints (default 1)",
                1024);
     add_number(command, "--qps-per-peer", qps_per_peer, "In place of MPIX_VERBS_QPS_PER_PEER",
@@ -79,7 +79,10 @@ struct PlanRequest {
   void answer(core::Settings settings, bool as_json) const {
     using net::verbs::Mode;
     if (!mode.empty()) {
-      settings.verbs.mode = mode == "ud" ? Mode::ud : mode == "rc" ? Mode::rc : Mode::automatic;
+      settings.verbs.mode = mode == "ud"    ? Mode::ud
+                            : mode == "rc"  ? Mode::rc
+                            : mode == "xrc" ? Mode::xrc
+                                            : Mode::automatic;
     }
     settings.verbs.qps_per_peer = qps_per_peer.value_or(settings.verbs.qps_per_peer);
 
@@ -91,6 +94,7 @@ struct PlanRequest {
       limits = adapters.usable.front().limits;
       from = adapters.usable.front().name;
     }
+    limits.adapters = job.rails;
     limits.max_qp = max_qp.value_or(limits.max_qp);
     limits.max_cqe = max_cqe.value_or(limits.max_cqe);
     limits.memlock = memlock.value_or(limits.memlock);

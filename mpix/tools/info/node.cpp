@@ -8,7 +8,6 @@
 
 #include "core/progress/quota.hpp"
 #include "net/transports.hpp"
-#include "net/verbs/adapter.hpp"
 
 namespace mpix::info {
 namespace {
@@ -30,20 +29,11 @@ std::string base_version() {
 
 Adapters find_adapters(const core::Settings& settings) {
   using namespace net::verbs;
-  Adapters found;
-  try {
-    for (const auto& adapter : net::verbs::find_adapters(settings.verbs, memlock_limit())) {
-      found.usable.push_back({adapter->name(), adapter->limits()});
-      found.devices.push_back(adapter->device());
-    }
-  } catch (const net::Failure& failure) {
-    found.problem = failure.what();
-  }
-  int count = 0;
-  const Owned<ibv_device*> devices(ibv_get_device_list(&count));
-  for (int i = 0; devices && i < count; ++i) {
-    const std::string name = ibv_get_device_name(devices.get()[i]);
-    if (std::ranges::count(found.devices, name) == 0) found.unused.push_back(name);
+  Discovery discovery = discover_adapters(settings.verbs, memlock_limit());
+  Adapters found{{}, {}, std::move(discovery.unused), std::move(discovery.problem)};
+  for (const auto& adapter : discovery.adapters) {
+    found.usable.push_back({adapter->name(), adapter->limits()});
+    found.devices.push_back(adapter->device());
   }
   return found;
 }
@@ -52,6 +42,7 @@ Node::Node(const core::Settings& settings, int processes)
     : base(base_version()), adapters(find_adapters(settings)), processes(processes) {
   net::JobPlace place;
   place.node_processes = processes;
+  place.processes = 2 * processes;  // a job that needs the network
   net::Transports transports;
   transports.start_devices(settings, place, topology.allowed());
   limit = core::endpoint_limit(settings, topology.hardware_threads(), processes,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/settings.hpp"
+#include "net/verbs/discovery.hpp"
 #include "net/verbs/transport.hpp"
 #include "threads/topology.hpp"
 
@@ -10,8 +11,8 @@ namespace mpix::info {
 struct Adapters {
   std::vector<net::verbs::AdapterReport> usable;
   std::vector<std::string> devices;  // of each usable one
-  std::vector<std::string> unused;   // devices without an active port that the settings allow
-  std::string problem;               // why there are devices, but none is usable
+  std::vector<net::verbs::UnusedPort> unused;
+  std::string problem;  // why there are devices, but none is usable
 };
 
 Adapters find_adapters(const core::Settings& settings);

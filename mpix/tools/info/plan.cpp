@@ -8,6 +8,7 @@
 #include <climits>
 
 #include "core/progress/quota.hpp"
+#include "net/verbs/transport.hpp"
 
 namespace mpix::info {
 namespace {
@@ -38,8 +39,13 @@ class Planner {
   Plan run() {
     plan_.endpoint.endpoints = 1;
     count_peers();
-    if (!settings_.transports.has(net::TransportId::verbs)) {
-      plan_.notes.emplace_back("MPIX_TRANSPORTS leaves out verbs, so no queue is opened.");
+    const bool allowed = settings_.transports.has(net::TransportId::verbs);
+    if (!allowed ||
+        !is_needed(settings_.transports, std::int64_t{job_.nodes} * job_.processes_per_node,
+                   job_.processes_per_node)) {
+      plan_.notes.emplace_back(allowed
+                                   ? "No peer needs verbs, so no queue is opened."
+                                   : "MPIX_TRANSPORTS leaves out verbs, so no queue is opened.");
       multiply();
       check_endpoint_limit({});
       return plan_;
@@ -89,13 +95,38 @@ class Planner {
     add(plan_.ranks - node_endpoints(), card(2, 2), "other nodes");
   }
 
+  bool uses_xrc() const { return sizes_.connections == Connections::xrc; }
+
+  // What an endpoint would connect to: each peer, or for XRC each adapter of their processes.
+  std::int64_t destinations() const {
+    if (!uses_xrc()) return plan_.verbs_peers;
+    return plan_.verbs_peers / job_.endpoints_per_process *
+           std::min(job_.rails, job_.endpoints_per_process);
+  }
+
   void count_queues() {
-    plan_.rc_peers = std::min<std::int64_t>(plan_.verbs_peers, sizes_.rc_peers);
-    plan_.endpoint.qps = queue_pairs(sizes_, plan_.verbs_peers);
+    connections_ = std::min<std::int64_t>(destinations(), sizes_.rc_peers);
+    plan_.rc_peers = connections_ == 0 ? 0 : connections_ * plan_.verbs_peers / destinations();
+    // Each sending XRC QP has a receiving one in another process, so a node holds as many of each.
+    plan_.endpoint.qps = queue_pairs(sizes_, destinations()) + (uses_xrc() ? connections_ : 0);
     plan_.endpoint.cqs = 1;
     plan_.endpoint.srqs = sizes_.shared_receives > 0 ? 1 : 0;
     plan_.endpoint.cq_entries = sizes_.cq_entries;
-    plan_.endpoint.pinned_bytes = pinned_bytes(sizes_, plan_.verbs_peers);
+    plan_.endpoint.pinned_bytes = endpoint_bytes(limits_);
+    if (uses_xrc() && connections_ > 0) {
+      plan_.notes.push_back(
+          fmt::format("An endpoint sends on {} XRC QPs. As many that receive are counted with it.",
+                      connections_));
+    }
+    if (job_.rails == 1) return;
+    ++plan_.endpoint.qps;
+    ++plan_.endpoint.cqs;
+    plan_.endpoint.cq_entries += size_standby(settings_.verbs, limits_).cq_entries;
+  }
+
+  std::uint64_t endpoint_bytes(const Limits& limits) const {
+    return pinned_bytes(size_queues(settings_.verbs, limits), destinations()) +
+           standby_bytes(settings_.verbs, limits);
   }
 
   void multiply() {
@@ -106,10 +137,15 @@ class Planner {
 
   std::string cure_for_qps() const {
     const std::uint64_t each = limits_.max_qp / plan_.adapter.endpoints;
-    if (each == 0)
-      return "Even UD takes one for each endpoint: use fewer endpoints or more adapters.";
-    const std::uint64_t peers = (each - 1) / sizes_.qps_per_peer;
-    std::string cure = fmt::format("Set MPIX_VERBS_MODE=ud ({} QPs)", plan_.adapter.endpoints);
+    const std::uint64_t ud_qps = plan_.endpoint.cqs;  // one on each rail
+    if (each < ud_qps) {
+      return fmt::format(
+          "Even UD takes {} for each endpoint: use fewer endpoints or more adapters.",
+          ud_qps == 1 ? "one" : "two");
+    }
+    const std::uint64_t peers = (each - ud_qps) / settings_.verbs.qps_per_peer;
+    std::string cure =
+        fmt::format("Set MPIX_VERBS_MODE=ud ({} QPs)", ud_qps * plan_.adapter.endpoints);
     if (peers > 0)
       cure += fmt::format(", or MPIX_VERBS_MODE=auto with MPIX_VERBS_RC_LIMIT={} or less", peers);
     if (sizes_.qps_per_peer > 1) cure += ", or lower MPIX_VERBS_QPS_PER_PEER";
@@ -142,10 +178,11 @@ class Planner {
     for (Limits raised = limits_; raised.memlock < UINT64_MAX / 4;) {
       raised.memlock = std::bit_ceil(raised.memlock + 1);
       if (size_queues(settings_.verbs, raised).rc_peers >= rc_peers &&
-          cap_endpoints(settings_.verbs, Limits{.mtu = raised.mtu, .memlock = raised.memlock}, 1)
+          cap_endpoints(
+              settings_.verbs,
+              Limits{.mtu = raised.mtu, .memlock = raised.memlock, .adapters = raised.adapters}, 1)
                   .endpoints >= job_.endpoints_per_process &&
-          pinned_bytes(size_queues(settings_.verbs, raised), plan_.verbs_peers) <=
-              raised.memlock / job_.endpoints_per_process) {
+          endpoint_bytes(raised) <= raised.memlock / job_.endpoints_per_process) {
         return fmt::format("Raise memlock to {} (ulimit -l {})", size_text(raised.memlock),
                            raised.memlock / 1024);
       }
@@ -153,26 +190,32 @@ class Planner {
     return "Lift the memlock limit (ulimit -l unlimited)";
   }
 
+  bool promises_connections() const { return settings_.verbs.mode >= Mode::rc; }
+
+  // Those of an endpoint, if memlock were no concern.
+  std::int64_t most_connections() const {
+    Limits unlimited = limits_;
+    unlimited.memlock = unlimited_memlock;
+    return std::min<std::int64_t>(destinations(), size_queues(settings_.verbs, unlimited).rc_peers);
+  }
+
   void check_memlock() {
     if (plan_.process.pinned_bytes > limits_.memlock) {
       plan_.problems.push_back(fmt::format(
           "A process pins {}, but memlock is {}. {}, or use fewer endpoints in each process.",
           size_text(plan_.process.pinned_bytes), size_text(limits_.memlock),
-          cure_for_memlock(settings_.verbs.mode == Mode::rc ? plan_.verbs_peers : 0)));
+          cure_for_memlock(promises_connections() ? most_connections() : 0)));
       return;
     }
-    Limits unlimited = limits_;
-    unlimited.memlock = unlimited_memlock;
-    const auto wanted =
-        std::min<std::int64_t>(plan_.verbs_peers, size_queues(settings_.verbs, unlimited).rc_peers);
-    if (plan_.rc_peers >= wanted) return;
-    const bool promised = settings_.verbs.mode == Mode::rc;
+    const std::int64_t wanted = most_connections();
+    if (connections_ >= wanted) return;
+    const bool promised = promises_connections();
     (promised ? plan_.problems : plan_.notes)
         .push_back(
             fmt::format("A memlock of {} leaves room for RC to {} peers, not {}; the others stay "
                         "on UD. {}{}.",
-                        size_text(limits_.memlock), plan_.rc_peers, wanted,
-                        cure_for_memlock(wanted), promised ? ", or set MPIX_VERBS_MODE=auto" : ""));
+                        size_text(limits_.memlock), connections_, wanted, cure_for_memlock(wanted),
+                        promised ? ", or set MPIX_VERBS_MODE=auto" : ""));
   }
 
   void note_cq() {
@@ -200,6 +243,7 @@ class Planner {
   const core::Settings& settings_;
   Limits limits_;
   QueueSizes sizes_;
+  std::int64_t connections_ = 0;  // of each endpoint
   Plan plan_;
 };
 

@@ -101,7 +101,15 @@ Json node_json(const Node& node) {
     device.update(device_limits(node.adapters.usable[i].limits));
     json["devices"].push_back(device);
   }
-  json["unused_devices"] = node.adapters.unused;
+  json["unused_devices"] = json["unused_ports"] = Json::array();
+  for (const auto& [name, reason] : node.adapters.unused) {
+    json["unused_ports"].push_back({{"name", name}, {"reason", reason}});
+    const std::string device = name.substr(0, name.rfind(':'));
+    Json& devices = json["unused_devices"];
+    if (std::ranges::count(node.adapters.devices, device) == 0 &&
+        (devices.empty() || devices.back() != device))
+      devices.push_back(device);
+  }
   json["device_problem"] = node.adapters.problem.empty() ? Json() : Json(node.adapters.problem);
   json["memlock"] = memlock_json(net::verbs::memlock_limit());
   json["processes_per_node"] = node.processes;
@@ -129,7 +137,7 @@ void say_wrapped(std::string_view words) {
 }
 
 const char* mode_name(const Plan& plan) {
-  return std::array{"auto", "ud", "rc"}[static_cast<int>(plan.options.mode)];
+  return std::array{"auto", "ud", "rc", "xrc"}[static_cast<int>(plan.options.mode)];
 }
 
 using Scopes = std::array<std::pair<const char*, Resources>, 4>;
@@ -188,18 +196,16 @@ void print_node(const Node& node, bool as_json) {
                                    ranges_of(homes_served(node, i))));
     row("", limits_text(adapters.usable[i].limits));
   }
-  for (const std::string& name : adapters.unused) {
-    row("RDMA device",
-        fmt::format("{} is not used: {}", name,
-                    adapters.problem.empty()
-                        ? "it is down, on another fabric, or not in MPIX_VERBS_DEVICES"
-                        : adapters.problem));
-  }
+  for (const auto& [name, reason] : adapters.unused)
+    row("RDMA device", fmt::format("{} is not used: {}", name, reason));
+  if (!adapters.problem.empty()) row("Jobs fall back", adapters.problem);
   if (adapters.usable.empty() && adapters.unused.empty()) {
     row("RDMA device", "none; other nodes are reached through the base");
   }
   row("memlock", size_text(net::verbs::memlock_limit()));
   row("MPIX_ENDPOINTS", fmt::format("{}: {}", node.limit.endpoints, node.limit.reason));
+  if (!adapters.usable.empty())
+    row("", "In a job on one node, neither the adapter nor memlock lowers it.");
   row("MPIX_ENDPOINTS_ADVISED", fmt::format("{}", node.advised));
 
   say("\nSettings");
@@ -215,8 +221,9 @@ void print_node(const Node& node, bool as_json) {
 
 void print_plan(const Plan& plan, const std::string& limits_from, bool as_json) {
   if (as_json) return say_json(plan_json(plan, limits_from));
-  say("{} ranks, all to all, in {} mode. Each has {} peers over verbs, {} of them on RC.\n",
-      plan.ranks, mode_name(plan), plan.verbs_peers, plan.rc_peers);
+  say("{} ranks, all to all, in {} mode. Each has {} peers over verbs, {} of them on {}.\n",
+      plan.ranks, mode_name(plan), plan.verbs_peers, plan.rc_peers,
+      plan.options.mode == net::verbs::Mode::xrc ? "XRC" : "RC");
   const auto row = [](const auto&... cells) {
     say("{:<9} {:>9} {:>9} {:>6} {:>6} {:>11} {:>11}", cells...);
   };
