@@ -108,6 +108,24 @@ void Window::locate(Operation& operation, const Exposure* target) const {
        shape.unit, std::string(range_error(operation.rank, *outside).what()));
 }
 
+bool Window::send_small(Verb verb, const Update& update, const void* operand, void* result,
+                        int rank, std::int64_t displacement, std::size_t bytes) {
+  if (static_cast<unsigned>(rank) >= static_cast<unsigned>(communicator_.peer_count()) ||
+      table_->direct(rank) != nullptr)
+    return false;
+  const Shape& shape = table_->shape(rank);
+  ByteRange range{0, bytes};
+  if (__builtin_mul_overflow(displacement, shape.unit, &range.offset) ||
+      !range.lies_within(shape.size) || bytes == 0)
+    return false;
+  const Endpoint::Guard guard(communicator_.endpoint().lock());
+  return (epochs_.state() == Epochs::State::fence ||
+          origin_.grant(rank).load(std::memory_order_relaxed) >= Grant::shared) &&
+         origin_.send_block(rank, verb, update, range,
+                            bytes_at(operand, update.operand_bytes(bytes)),
+                            bytes_at(result, bytes));
+}
+
 Request* Window::issue(Operation operation, bool wants_request) {
   const Exposure* target = table_->direct(operation.rank);
   if (epochs_.open_target(operation.rank) == nullptr) epochs_.admit(operation.rank);
@@ -117,7 +135,8 @@ Request* Window::issue(Operation operation, bool wants_request) {
     note_store();
     return wants_request ? &completed_request(communicator_) : nullptr;
   }
-  Request* request = wants_request ? &task_request(communicator_, Request::Kind::one_sided) : nullptr;
+  Request* request =
+      wants_request ? &task_request(communicator_, Request::Kind::one_sided) : nullptr;
   try {
     origin_.issue(operation, request);
   } catch (...) {

@@ -25,10 +25,8 @@ Origin::~Origin() {
   }
 }
 
-Origin::Target& Origin::target(int rank) {
-  if (recent_ == nullptr || recent_->rank != rank)
-    recent_ = &targets_.try_emplace(rank, rank, communicator_.peer(rank)).first->second;
-  return *recent_;
+Origin::Target& Origin::look_up(int rank) {
+  return *(recent_ = &targets_.try_emplace(rank, rank, communicator_.peer(rank)).first->second);
 }
 
 Origin::Target& Origin::find_target(int rank) {
@@ -83,6 +81,21 @@ bool Origin::try_send(Target& target, const Outgoing& packet) {
   target.unconfirmed = !question;
   target.asked += question ? 1 : 0;
   return true;
+}
+
+bool Origin::send_block(int rank, Verb verb, const Update& update, ByteRange range,
+                        const Buffer& operand, const Buffer& result) {
+  Target& target = this->target(rank);
+  const Segment segment{range.offset, 0, static_cast<std::uint32_t>(range.bytes), 1};
+  const Fetch fetch{0, result, 0, range.bytes};
+  return target.peer.local != nullptr &&
+         try_send(target, {kind_of(verb),
+                           {.action = update.action(), .number = update.number()},
+                           {&segment, 1},
+                           operand,
+                           0,
+                           operand.count,
+                           fetches(verb) ? &fetch : nullptr});
 }
 
 void Origin::send_batches(Target& target, const Operation& operation, Request* request) {
@@ -216,9 +229,9 @@ void Origin::complete_busy(bool at_target) {
 }
 
 void Origin::handle(Kind kind, Header header, const Packet& packet) {
-  const auto found = targets_.find(header.source);
-  if (found == targets_.end()) return;
-  Target& target = found->second;
+  if ((recent_ == nullptr || recent_->rank != header.source) && !targets_.contains(header.source))
+    return;
+  Target& target = this->target(header.source);
   if (kind == Kind::answer) return take_answer(target, packet.payload, nullptr);
   if (kind == Kind::key) {
     target.key = packet.payload_as<net::WindowKey>().value_or(net::WindowKey{});

@@ -58,6 +58,9 @@ class Origin {
   // ---- Under the lock ----
 
   std::atomic<Grant>& grant(int rank) { return target(rank).grant; }
+  // One packet to a target of this node, if there is room.
+  bool send_block(int rank, Verb verb, const Update& update, ByteRange range, const Buffer& operand,
+                  const Buffer& result);
   // Of a lock that was not free when this origin asked for it.
   std::optional<Holder> holder(int rank) { return target(rank).holder; }
 
@@ -150,7 +153,10 @@ class Origin {
   };
 
   // Under the lock.
-  Target& target(int rank);
+  Target& target(int rank) {
+    return recent_ != nullptr && recent_->rank == rank ? *recent_ : look_up(rank);
+  }
+  Target& look_up(int rank);
   bool try_send(Target& target, const Outgoing& packet);
   void mark_busy(Target& target);
   void take_answer(Target& target, std::span<const std::byte> data, const Error* error);

@@ -37,6 +37,10 @@ class Window final : private Listener {
   // The rank is valid. With `wants_request`, returns one that completes when the origin's buffers
   // are done with.
   Request* issue(rma::Operation operation, bool wants_request);
+  // The same for contiguous bytes that fit any packet, if the target is on this node, needs
+  // packets, and can have one at once. Otherwise it does nothing, and returns false.
+  bool send_small(rma::Verb verb, const rma::Update& update, const void* operand, void* result,
+                  int rank, std::int64_t displacement, std::size_t bytes);
 
   // MPI_Win_sync.
   void synchronize() {

@@ -122,8 +122,33 @@ core::Request* issue(Window& window, const Arguments& given, bool wants_request)
   return window.issue(operation, false);
 }
 
+// A short way for a few items of one built-in type. Like those of quick.hpp, it leaves all that is
+// unusual or wrong to issue().
+[[gnu::always_inline]] inline bool send_small(Window& window, const Arguments& given) {
+  const Datatype* type = core::find_built_in_datatype(given.type);
+  const auto fits = [&](const Side& side) {
+    return side.type == given.type && side.count == given.count && side.address != nullptr;
+  };
+  const bool has_operand = given.verb != Verb::get && given.op != MPI_NO_OP;
+  if (type == nullptr || given.compares || static_cast<std::size_t>(given.count) - 1 >= 64 ||
+      (has_operand && !fits(given.operand)) || (fetches(given.verb) && !fits(given.result))) {
+    return false;
+  }
+  std::optional<Update> update(has_operand ? Action::replace : Action::no_op);
+  if (is_atomic(given.verb)) {
+    const auto action = action_of(given.op);
+    if (!action || !(has_operand || fetches(given.verb))) return false;
+    update = Update::of(*action, type->arithmetic());
+  }
+  return update && window.send_small(given.verb, *update, given.operand.address,
+                                     const_cast<void*>(given.result.address), given.rank,
+                                     given.displacement, given.count * type->size());
+}
+
 // `request` is the last parameter of the request forms, and absent in the others.
-void start(Window& window, const Arguments& given) { issue(window, given, false); }
+[[gnu::always_inline]] inline void start(Window& window, const Arguments& given) {
+  if (!send_small(window, given)) issue(window, given, false);
+}
 void start(Window& window, const Arguments& given, MPI_Request* request) {
   MPI_Request& result = required(request, "request") = MPI_REQUEST_NULL;
   result = issue(window, given, true)->handle();
