@@ -138,6 +138,7 @@ int EndpointPort::poll_rail(Queues& rail) {
 
 bool EndpointPort::poll(Receiver& receiver) {
   receiver_ = &receiver;
+  active_->ring();
   const int count = poll_rail(*active_);
   polled_since_arming_.store(count < entries_per_poll, std::memory_order_relaxed);
   const bool ticked = --polls_until_clock_ == 0 && tick(count < entries_per_poll);

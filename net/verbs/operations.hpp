@@ -75,7 +75,6 @@ class Operations {
 
  private:
   static constexpr std::size_t most_accesses = 128;
-  static constexpr int most_large = 3;  // at work in each list; the others pin nothing yet
 
   void advance(std::list<Operation>& list, const RdmaContext& context);
 

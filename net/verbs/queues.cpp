@@ -75,13 +75,20 @@ void Queues::repost_due() {
   }
 }
 
+// An inline write waits for the next request or poll. It is usually followed by more, or by a flush
+// that travels right behind it, and then they all share a doorbell.
 void Queues::post_tracked(SendQueue& queue, ibv_send_wr& request, Tracker& tracker,
                           std::size_t tag) {
-  ring();
-  SendSlot& slot = occupy(queue, request, true);
+  if (chain_queue_ != &queue || chain_length_ == chain_.size()) ring();
+  chain_queue_ = &queue;
+  Chained& own = chain_[chain_length_++];
+  own.request = request;
+  if (request.num_sge > 0) own.buffer = *request.sg_list;
+  own.request.sg_list = &own.buffer;
+  SendSlot& slot = occupy(queue, own.request, true);
   slot.tracker = &tracker;
   slot.tag = tag;
-  post(queue, request);
+  if ((request.send_flags & IBV_SEND_INLINE) == 0) post_chain();
 }
 
 void Queues::post_chain() {

@@ -15,7 +15,10 @@ target_link_libraries(verbs_port_tests PUBLIC port_rig GTest::gtest_main)
 
 add_executable(verbs_unit_tests protocol_test.cpp fake_test.cpp adapters_test.cpp rails_test.cpp)
 target_link_libraries(verbs_unit_tests PRIVATE fake_verbs port_rig verbs_port_tests)
-add_test(NAME verbs.unit COMMAND verbs_unit_tests)
+set(long_tests Speed.AnIncast*:Rails.TrafficMoves*)
+add_test(NAME verbs.unit-long COMMAND verbs_unit_tests --gtest_filter=${long_tests})
+set_tests_properties(verbs.unit-long PROPERTIES TIMEOUT 300 LABELS verbs)
+add_test(NAME verbs.unit COMMAND verbs_unit_tests --gtest_filter=-${long_tests})
 set_tests_properties(verbs.unit PROPERTIES TIMEOUT 300 LABELS "verbs;everyday")
 
 add_executable(verbs_device_tests)

@@ -22,7 +22,7 @@ constexpr const char* usage = R"(usage: mpiexec -n 2 -ppn 1 mpix-verbs-check [OP
 Validates and times the verbs transport, and prints a report. Use two nodes or more.
   --endpoints N    in each process, with a thread each (default 2)
   --largest BYTES  the largest message (default 16777216)
-  --seconds S      go on validating for this long, as while a cable is pulled (default 0)
+  --seconds S      begin with a heartbeat of this length, to pull a cable in (default 0)
 The exit status is 0 if all was right, 1 if not, and 2 for a bad argument.
 )";
 
@@ -133,6 +133,21 @@ class Validation {
     return right;
   }
 
+  // Small messages round the ring for that long. A failover shows as the longest wait for one.
+  bool heartbeat(double seconds, double& longest_wait) {
+    bool right = true;
+    const double end = MPI_Wtime() + seconds;
+    for (int goes_on = 1; goes_on != 0;) {
+      const double start = MPI_Wtime();
+      std::array<Word, 2> memory{};
+      right &= ring(memory);
+      goes_on = start < end ? 1 : 0;
+      MPI_Bcast(&goes_on, 1, MPI_INT, 0, comm_);
+      longest_wait = std::max(longest_wait, MPI_Wtime() - start);
+    }
+    return right;
+  }
+
   // Rank 0 prints. True on all ranks if all was right.
   bool run() {
     const std::array<std::pair<const char*, bool (Validation::*)()>, 4> checks{{
@@ -141,25 +156,20 @@ class Validation {
         {"All ranks to one, in order", &Validation::incast},
         {"All to all", &Validation::all_to_all},
     }};
-    std::array<double, checks.size()> wrong{};
-    std::array<double, 2> times{};  // since the start, and of the slowest round
-    int rounds = 0;
-    const double start = MPI_Wtime();
-    do {
-      const double round_start = MPI_Wtime();
-      for (std::size_t i = 0; i < checks.size(); ++i)
-        wrong[i] += (this->*checks[i].second)() ? 0 : 1;
-      times = {MPI_Wtime() - start, std::max(times[1], MPI_Wtime() - round_start)};
-      MPI_Allreduce(MPI_IN_PLACE, times.data(), times.size(), MPI_DOUBLE, MPI_MAX, comm_);
-      ++rounds;
-    } while (times[0] < options_.seconds);
-    MPI_Allreduce(MPI_IN_PLACE, wrong.data(), wrong.size(), MPI_DOUBLE, MPI_SUM, comm_);
-    if (rank_ == 0) {
-      for (std::size_t i = 0; i < checks.size(); ++i)
-        std::printf("%-32s%s\n", checks[i].first, wrong[i] == 0 ? "right" : "WRONG");
-      std::printf("%-32s%d, the slowest in %.3f s\n", "Rounds", rounds, times[1]);
+    bool all_right = true;
+    const auto print = [&](const char* name, bool right) {
+      MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_C_BOOL, MPI_LAND, comm_);
+      if (rank_ == 0) std::printf("%-32s%s\n", name, right ? "right" : "WRONG");
+      all_right &= right;
+    };
+    if (options_.seconds > 0) {
+      double longest_wait = 0;
+      print("A heartbeat", heartbeat(options_.seconds, longest_wait));
+      MPI_Allreduce(MPI_IN_PLACE, &longest_wait, 1, MPI_DOUBLE, MPI_MAX, comm_);
+      if (rank_ == 0) std::printf("%-32s%.3f s\n", "Its longest pause", longest_wait);
     }
-    return std::ranges::max(wrong) == 0;
+    for (const auto& [name, check] : checks) print(name, (this->*check)());
+    return all_right;
   }
 
  private:
