@@ -195,7 +195,8 @@ bool Operations::has_requests() const {
 
 void Operations::advance(std::list<Operation>& list, const RdmaContext& context) {
   // The others pin nothing yet. A sender that sleeps is slow to grant, so it is asked far ahead.
-  const int most_large = context.connection.queues().adapter().limits().has_ample_memlock() ? 16 : 3;
+  const int most_large =
+      context.connection.queues().adapter().limits().has_ample_memlock() ? 16 : 3;
   int large = 0;
   bool write_unposted = false;
   bool write_unended = false;

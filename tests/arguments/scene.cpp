@@ -65,7 +65,7 @@ class MistakeList {
     // Rank 0 has no result.
     if (parameter_.named("recvbuf") && call_.named("Exscan* Iexscan")) return true;
     if (parameter_.named("buf") && call_.named("File_*_end")) return true;
-    return parameter_.named(optional);
+    return parameter_.named(optional) || call_.named("Free_mem");
   }
 
   bool is_read() const {
@@ -205,6 +205,10 @@ Word Scene::good_argument(const Parameter& parameter) {
   if (parameter.named(optional)) return 0;
   if (parameter.named("*_fn*")) return reinterpret_cast<Word>(do_nothing);
   if (parameter.type == "char" && parameter.constant) return reinterpret_cast<Word>("text");
+  if (void* block = nullptr; call_.named("Free_mem")) {
+    MPI_Alloc_mem(1 << 16, MPI_INFO_NULL, &block);
+    return reinterpret_cast<Word>(block);
+  }
   if (parameter.type == "void") return lasting_buffer(parameter.constant);
   const Word array = array_of(parameter, good_value(parameter));
   if (parameter.named("ranges")) reinterpret_cast<int*>(array)[2] = 1;
