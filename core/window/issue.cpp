@@ -13,7 +13,7 @@ constexpr std::size_t most_under_lock = 64 * 1024;
 constexpr std::size_t staged_bytes = 4096;
 
 // From the first byte of the target's data to its last, counted from the window's base.
-std::optional<ByteRange> hull_of(const Operation& operation, std::int64_t origin) {
+std::optional<ByteRange> hull_of(const OneSidedOperation& operation, std::int64_t origin) {
   const Datatype& type = *operation.target.type;
   std::int64_t reach = 0;
   std::int64_t first = 0;
@@ -26,7 +26,7 @@ std::optional<ByteRange> hull_of(const Operation& operation, std::int64_t origin
                    static_cast<std::uint64_t>(std::abs(reach)) + type.true_extent()};
 }
 
-std::optional<ByteRange> find_outside(const Operation& operation, const Exposure& target) {
+std::optional<ByteRange> find_outside(const OneSidedOperation& operation, const Exposure& target) {
   for (Segmenter segmenter(operation); !segmenter.done();) {
     const Access access(Verb::check, operation.update,
                         segmenter.next(Segmenter::most_room).segments, nullptr);
@@ -35,7 +35,7 @@ std::optional<ByteRange> find_outside(const Operation& operation, const Exposure
   return {};
 }
 
-void accumulate_directly(const Operation& operation, const Exposure& target) {
+void accumulate_directly(const OneSidedOperation& operation, const Exposure& target) {
   const Update& update = operation.update;
   const bool has_operand = update.action() != Action::no_op;
   const bool in_place = operation.operand.contiguous() && operation.result.contiguous();
@@ -64,7 +64,7 @@ void move(const Buffer& from, const Buffer& into, std::size_t bytes) {
   threads::bulk_copy(into.data(), from.data(), bytes);
 }
 
-void carry_out(const Operation& operation, const Exposure& target) {
+void carry_out(const OneSidedOperation& operation, const Exposure& target) {
   if (is_atomic(operation.verb)) return accumulate_directly(operation, target);
   const Buffer memory{target.at(operation.offset), operation.target.count, operation.target.type};
   operation.verb == Verb::put ? move(operation.operand, memory, operation.bytes)
@@ -85,7 +85,7 @@ Error Window::range_error(int rank, ByteRange range) const {
                       table_->shape(rank).size)};
 }
 
-void Window::locate(Operation& operation, const Exposure* target) const {
+void Window::locate(OneSidedOperation& operation, const Exposure* target) const {
   const Shape& shape = table_->shape(operation.rank);
   std::int64_t origin = 0;
   const bool overflows = __builtin_mul_overflow(operation.displacement, shape.unit, &origin);
@@ -126,7 +126,7 @@ bool Window::send_small(Verb verb, const Update& update, const void* operand, vo
                             bytes_at(result, bytes));
 }
 
-Request* Window::issue(Operation operation, bool wants_request) {
+Request* Window::issue(OneSidedOperation operation, bool wants_request) {
   const Exposure* target = table_->direct(operation.rank);
   if (epochs_.open_target(operation.rank) == nullptr) epochs_.admit(operation.rank);
   if (operation.bytes != 0) locate(operation, target);

@@ -5,7 +5,7 @@
 
 namespace mpix::core::rma {
 
-Segmenter::Segmenter(const Operation& operation)
+Segmenter::Segmenter(const OneSidedOperation& operation)
     : operation_(operation),
       layout_(layout_of(operation.target)),
       cursor_(layout_, reinterpret_cast<const void*>(operation.offset), 0) {}

@@ -7,7 +7,7 @@
 
 namespace mpix::core::rma {
 
-struct Operation {
+struct OneSidedOperation {
   Verb verb;
   Update update;
   Buffer operand;  // empty if the update has none
@@ -33,7 +33,7 @@ class Segmenter {
   static constexpr std::size_t most_room = std::size_t{1} << 30;
 
   // The operation has bytes.
-  explicit Segmenter(const Operation& operation);
+  explicit Segmenter(const OneSidedOperation& operation);
 
   bool done() const { return position_ == operation_.bytes; }
   // Data and segments together take at most `room` bytes.
@@ -42,7 +42,7 @@ class Segmenter {
  private:
   Segment take(std::size_t most);
 
-  const Operation& operation_;
+  const OneSidedOperation& operation_;
   Piece layout_;
   Cursor cursor_;
   std::size_t position_ = 0;

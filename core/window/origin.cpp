@@ -98,7 +98,7 @@ bool Origin::send_block(int rank, Verb verb, const Update& update, ByteRange ran
                            fetches(verb) ? &fetch : nullptr});
 }
 
-void Origin::send_batches(Target& target, const Operation& operation, Request* request) {
+void Origin::send_batches(Target& target, const OneSidedOperation& operation, Request* request) {
   const Update& update = operation.update;
   const bool checks = operation.verb == Verb::check;
   const bool fetching = fetches(operation.verb);
@@ -123,7 +123,7 @@ void Origin::send_batches(Target& target, const Operation& operation, Request* r
   endpoint_.requests().complete(*request);
 }
 
-void Origin::issue(const Operation& operation, Request* request) {
+void Origin::issue(const OneSidedOperation& operation, Request* request) {
   Target& target = find_target(operation.rank);
   if (target.peer.link == nullptr) throw target.peer.loss();
   if (window_.table().flavor() != Flavor::dynamic) {
@@ -134,7 +134,7 @@ void Origin::issue(const Operation& operation, Request* request) {
     Segmenter trial(operation);
     trial.next(Access::most_fetched);
     if (!trial.done()) {
-      Operation check = operation;
+      OneSidedOperation check = operation;
       check.verb = Verb::check;
       send_batches(target, check, nullptr);
       complete(operation.rank, false);

@@ -39,7 +39,7 @@ class Origin {
 
   // A request, if there is one, completes when the origin's buffers are done with. After an
   // exception it is the caller's to release.
-  void issue(const Operation& operation, Request* request);
+  void issue(const OneSidedOperation& operation, Request* request);
   // Returns once the lock is granted.
   void lock(int rank, bool exclusive);
   // The next completion waits for it. An unlock is a packet, and may overtake RDMA, so that is
@@ -180,8 +180,8 @@ class Origin {
     const WindowWait wait(window_, WindowWait::Reason::room, target.rank);
     wait_until(endpoint_, locked);
   }
-  void send_batches(Target& target, const Operation& operation, Request* request);
-  bool issue_by_rdma(Target& target, const Operation& operation, Request* request);
+  void send_batches(Target& target, const OneSidedOperation& operation, Request* request);
+  bool issue_by_rdma(Target& target, const OneSidedOperation& operation, Request* request);
   Mark begin_completion(Target& target, bool at_target);
   void await(Target& target, Mark mark, WindowWait::Reason reason);
   void end_completion(Target& target, Mark mark, bool at_target);

@@ -9,31 +9,35 @@ namespace mpix::core::rma {
 
 using net::Started;
 
-bool Origin::issue_by_rdma(Target& target, const Operation& operation, Request* request) {
+bool Origin::issue_by_rdma(Target& target, const OneSidedOperation& operation, Request* request) {
   const bool puts = operation.verb == Verb::put;
   const Buffer& local = puts ? operation.operand : operation.result;
-  if (is_atomic(operation.verb) || !local.contiguous() || !operation.target.contiguous()) return false;
+  if (is_atomic(operation.verb) || !local.contiguous() || !operation.target.contiguous())
+    return false;
   const std::uint64_t offset = operation.offset + operation.target.type->true_lower_bound();
   Started started = Started::use_packets;
   persist(target, [&] {
     if (!target.knows_key) return target.knows_key = try_send(target, {Kind::key_wanted});
     if (target.key.rail == 0) return true;
-    started = start_transfer(target, puts ? Transfer::Type::write : Transfer::Type::read, offset, {local.data(), operation.bytes}, request);
+    started = start_transfer(target, puts ? Transfer::Type::write : Transfer::Type::read, offset,
+                             {local.data(), operation.bytes}, request);
     return started != Started::retry;
   });
   return started != Started::use_packets;
 }
 
-Started Origin::start_transfer(Target& target, Transfer::Type type, std::uint64_t offset, std::span<std::byte> local, Request* request) {
+Started Origin::start_transfer(Target& target, Transfer::Type type, std::uint64_t offset,
+                               std::span<std::byte> local, Request* request) {
   using enum Transfer::Type;
   mark_busy(target);
   std::list<Transfer> made;
   Transfer& transfer = made.emplace_back(*this, target);
   net::Link& link = *target.peer.link;
-  const Started started = type == write ? link.write(target.key, offset, local, transfer)
+  const Started started = type == write  ? link.write(target.key, offset, local, transfer)
                           : type == read ? link.read(target.key, offset, local, transfer)
                                          : link.flush(target.key, transfer);
-  if (started == Started::retry || (started == Started::use_packets && type != flush)) return started;
+  if (started == Started::retry || (started == Started::use_packets && type != flush))
+    return started;
   transfer.place = made.begin();
   transfer.number = ++target.transfers_begun;
   transfer.type = type;
@@ -63,7 +67,9 @@ void Origin::end_transfer(Transfer& transfer, const Error* error) {
   if (error != nullptr && !target.error) target.error = *error;
   failed_transfers_ -= transfer.failed ? 1 : 0;
   target.transfers.erase(transfer.place);
-  target.transfers_ended.store(target.transfers.empty() ? target.transfers_begun : target.transfers.front().number - 1, std::memory_order_release);
+  target.transfers_ended.store(
+      target.transfers.empty() ? target.transfers_begun : target.transfers.front().number - 1,
+      std::memory_order_release);
 }
 
 // Sends as much as there is room for, and says whether that was all.
@@ -76,11 +82,18 @@ bool Origin::repeat(Transfer& transfer) {
   }
   const bool reads = transfer.type == Transfer::Type::read;
   while (!transfer.local.empty()) {
-    const std::size_t bytes = std::min(transfer.local.size(), Access::most_fetched - sizeof(Segment));
+    const std::size_t bytes =
+        std::min(transfer.local.size(), Access::most_fetched - sizeof(Segment));
     const Buffer local = bytes_at(transfer.local.data(), bytes);
     const Segment segment{transfer.offset, 0, static_cast<std::uint32_t>(bytes), 1};
     const Fetch fetch{0, local, 0, bytes, transfer.request, bytes == transfer.local.size()};
-    if (!try_send(target, {kind_of(reads ? Verb::get : Verb::put), {}, {&segment, 1}, local, 0, reads ? 0 : bytes, reads ? &fetch : nullptr}))
+    if (!try_send(target, {kind_of(reads ? Verb::get : Verb::put),
+                           {},
+                           {&segment, 1},
+                           local,
+                           0,
+                           reads ? 0 : bytes,
+                           reads ? &fetch : nullptr}))
       return false;
     transfer.offset += bytes;
     transfer.local = transfer.local.subspan(bytes);

@@ -36,7 +36,7 @@ class Window final : private Listener {
 
   // The rank is valid. With `wants_request`, returns one that completes when the origin's buffers
   // are done with.
-  Request* issue(rma::Operation operation, bool wants_request);
+  Request* issue(rma::OneSidedOperation operation, bool wants_request);
   // The same for contiguous bytes that fit any packet, if the target is on this node, needs
   // packets, and can have one at once. Otherwise it does nothing, and returns false.
   bool send_small(rma::Verb verb, const rma::Update& update, const void* operand, void* result,
@@ -75,7 +75,7 @@ class Window final : private Listener {
   void lose(const Peer& peer) override;
   bool remind() override { return origin_.remind(); }
   void poll();
-  void locate(rma::Operation& operation, const rma::Exposure* target) const;
+  void locate(rma::OneSidedOperation& operation, const rma::Exposure* target) const;
 
   std::shared_ptr<const rma::Table> table_;
   std::uint32_t poll_mask_;

@@ -61,7 +61,7 @@ const Datatype& element_of(const Buffer& buffer, const char* name) {
 }
 
 // Names such as MPI_LONG and MPI_INT64_T are taken as one type.
-void choose_update(core::rma::Operation& operation, Action action) {
+void choose_update(core::rma::OneSidedOperation& operation, Action action) {
   const Datatype& element = element_of(operation.target, "target");
   for (const auto& [buffer, name] :
        {std::pair{&operation.operand, "origin"}, {&operation.result, "result"}}) {
@@ -83,7 +83,7 @@ void choose_update(core::rma::Operation& operation, Action action) {
 }
 
 // As in a message, the data may be shorter than the buffer that takes it.
-std::size_t bytes_moved(const core::rma::Operation& operation, Action action) {
+std::size_t bytes_moved(const core::rma::OneSidedOperation& operation, Action action) {
   const std::size_t room = operation.target.bytes();
   const std::size_t sent = action == Action::no_op || action == Action::compare_and_swap
                                ? room
@@ -99,7 +99,7 @@ std::size_t bytes_moved(const core::rma::Operation& operation, Action action) {
 core::Request* issue(Window& window, const Arguments& given, bool wants_request) {
   const bool used = is_target(window, given.rank);
   const Action action = checked_action(given);
-  core::rma::Operation operation{
+  core::rma::OneSidedOperation operation{
       given.verb,
       Update(action),
       action != Action::no_op ? checked_side(given.operand, used) : no_buffer(),
