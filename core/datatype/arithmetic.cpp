@@ -93,6 +93,7 @@ template <Op op, class Value>
   // Buffers coincide or are apart, so no iteration depends on another.
 #ifndef __clang__
 #pragma GCC ivdep
+#pragma GCC unroll 2
 #endif
   for (std::size_t index = 0; index < count; ++index) {
     Value one, other;

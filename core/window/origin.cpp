@@ -67,7 +67,7 @@ bool Origin::try_send(Target& target, const Outgoing& packet) {
     if (fetch != nullptr) target.fetches.pop_back();
     throw;
   }
-  const bool question = is_question(packet.kind);
+  const bool question = is_question(packet.kind, header.flag != 0);
   if (question || target.blocked) endpoint_.listeners().note_question();
   if (target.blocked) {
     if (fetch != nullptr) target.fetches.pop_back();
@@ -88,9 +88,11 @@ bool Origin::send_block(int rank, Verb verb, const Update& update, ByteRange ran
   Target& target = this->target(rank);
   const Segment segment{range.offset, 0, static_cast<std::uint32_t>(range.bytes), 1};
   const Fetch fetch{0, result, 0, range.bytes};
+  // The first write since a completion asks for its own answer, as a flush often follows it.
+  const bool asks = !target.unconfirmed && !target.owes();
   return target.peer.local != nullptr &&
          try_send(target, {kind_of(verb),
-                           {.action = update.action(), .number = update.number()},
+                           {.flag = asks, .action = update.action(), .number = update.number()},
                            {&segment, 1},
                            operand,
                            0,
@@ -137,7 +139,7 @@ void Origin::issue(const OneSidedOperation& operation, Request* request) {
       OneSidedOperation check = operation;
       check.verb = Verb::check;
       send_batches(target, check, nullptr);
-      complete(operation.rank, false);
+      complete(operation.rank, true);
     }
   }
   try {
@@ -177,7 +179,7 @@ Origin::Mark Origin::begin_completion(Target& target, bool at_target) {
         start_transfer(target, Transfer::Type::flush, 0, {}, nullptr) == net::Started::retry)
       return false;
     if (at_target && target.unconfirmed && !try_send(target, {Kind::flush})) return false;
-    mark = target.mark();
+    mark = target.mark(at_target);
     return true;
   });
   return mark;
@@ -211,7 +213,7 @@ void Origin::complete_busy(bool at_target) {
   {
     const Endpoint::Guard guard(endpoint_.lock());
     awaited.reserve(busy_.size());
-    for (Target* target : busy_) awaited.emplace_back(target, target->mark());
+    for (Target* target : busy_) awaited.emplace_back(target, target->mark(at_target));
   }
   LocalError error;
   for (auto& entry : awaited)

@@ -122,7 +122,9 @@ class Origin {
     Target(int rank, Peer& peer) : rank(rank), peer(peer) {}
     bool owes() const { return answered.load(std::memory_order_relaxed) != asked || blocked; }
     // A lock that another thread waits for is no operation, and may be long in coming.
-    Mark mark() const {
+    Mark mark(bool at_target) const {
+      if (!at_target)
+        return {fetches.empty() ? 0 : fetches.back().question, transfers_begun, repeats};
       return {asked - (asked == lock_question && asked > 0 ? 1 : 0), transfers_begun, repeats};
     }
 

@@ -13,17 +13,17 @@ namespace mpix::core::rma {
 
 enum class Kind : std::uint8_t {
   // First comes one for each Verb, whose payload is an Access. Those that fetch or check are
-  // questions.
+  // questions, and so are those with `flag` set.
   first_verb = static_cast<std::uint8_t>(PacketKind::first_free),
   flush = first_verb + static_cast<std::uint8_t>(Verb::check) + 1,  // a question
   lock,  // a question that is answered when the lock is granted; `flag` is set for an exclusive one
-  unlock,   // a question
+  unlock,      // a question
   key_wanted,  // asks for a `key`, if the window is registered
-  wake,     // a lock has been released for which the receiver is a sleeper
-  answer,   // with the fetched data
-  refusal,  // with a ByteRange that the window lacks; `flag` is set if it stands for an answer
-  queued,   // with the Holder of a lock that was not free
-  key,  // with the net::WindowKey
+  wake,        // a lock has been released for which the receiver is a sleeper
+  answer,      // with the fetched data
+  refusal,     // with a ByteRange that the window lacks; `flag` is set if it stands for an answer
+  queued,      // with the Holder of a lock that was not free
+  key,         // with the net::WindowKey
   end
 };
 
@@ -33,9 +33,9 @@ constexpr Kind kind_of(Verb verb) {
 constexpr Verb verb_of(Kind kind) {
   return static_cast<Verb>(static_cast<int>(kind) - static_cast<int>(Kind::first_verb));
 }
-constexpr bool is_question(Kind kind) {
+constexpr bool is_question(Kind kind, bool flag) {
   if (kind >= Kind::flush) return kind <= Kind::unlock;
-  return fetches(verb_of(kind)) || verb_of(kind) == Verb::check;
+  return flag || fetches(verb_of(kind)) || verb_of(kind) == Verb::check;
 }
 
 struct Header {

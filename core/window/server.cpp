@@ -16,7 +16,9 @@ Server::Server(Communicator& communicator, const Table& table)
     : communicator_(communicator), table_(table), own_(*table.member(communicator.rank())) {
   const Endpoint& endpoint = communicator.endpoint();
   for (const net::RemotePort& remote : endpoint.ports().remote) {
-    const auto uses_it = [&](int leader) { return route(endpoint.card(), *contact(leader)) == remote.transport; };
+    const auto uses_it = [&](int leader) {
+      return route(endpoint.card(), *contact(leader)) == remote.transport;
+    };
     if (registration_ || own_.size == 0 || std::ranges::none_of(table.leaders(), uses_it)) continue;
     registration_ = remote.port->register_window({own_.at(0), own_.size});
   }
@@ -36,14 +38,14 @@ void Server::handle(Kind kind, Header header, std::span<const std::byte> payload
 }
 
 void Server::serve(Verb verb, Header header, std::span<const std::byte> payload) {
+  const bool question = is_question(kind_of(verb), header.flag != 0);
   const auto access = Access::decode(verb, header.action, header.number, header.segments, payload);
   if (const auto outside = access ? access->find_outside(own_) : ByteRange{}) {
-    return reply_with(header.source, Kind::refusal, *outside, is_question(kind_of(verb)));
+    return reply_with(header.source, Kind::refusal, *outside, question);
   }
-  std::byte* result = is_question(kind_of(verb))
-                          ? reply(header.source, Kind::answer, access->fetched_bytes()).data()
-                          : nullptr;
-  access->apply(own_, result);
+  std::byte* result =
+      question ? reply(header.source, Kind::answer, access->fetched_bytes()).data() : nullptr;
+  access->apply(own_, fetches(verb) ? result : nullptr);
 }
 
 void Server::lock(int origin, bool exclusive) {
