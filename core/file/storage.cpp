@@ -135,8 +135,15 @@ void Storage::resize(std::int64_t bytes) const {
 }
 
 void Storage::preallocate(std::int64_t bytes) const {
-  int number = bytes > 0 ? EINTR : 0;
-  while (number == EINTR) number = posix_fallocate(descriptor_, 0, bytes);
+  const auto allocate_from = [&](std::int64_t offset) {
+    int number = offset < bytes ? EINTR : 0;
+    while (number == EINTR) number = posix_fallocate(descriptor_, offset, bytes - offset);
+    return number;
+  };
+  int number = allocate_from(0);
+  // Where the file system cannot do it, the C library reads the old blocks, which the mode may
+  // forbid.
+  if (number == EBADF) number = allocate_from(size());
   if (number != 0) fail_on(path_, "preallocate", number);
 }
 

@@ -74,7 +74,7 @@ class Exchange {
       if (slices_->needs_room()) own_room_.bytes(std::min(batch_bytes, access.positions.size()));
     }
     if (self.own_index < 0) return;
-    served_batch_.reset(new Runs[Walker::most_entries]);
+    served_batch_.resize(Walker::most_entries);
     served_data_ = served_room_.bytes(std::min(batch_bytes, block_bytes_)).origin;
     if (writing()) collected_.emplace(block_bytes_);
   }
@@ -178,11 +178,11 @@ class Exchange {
   template <class Serve>
   Task serve_ranks(std::int64_t load, const Serve& serve) {
     Pending visits(launch(self_.communicator, visit_aggregators()));
-    const Buffer room = bytes_at(served_batch_.get(), Walker::most_entries * sizeof(Runs));
+    const Buffer room = buffer_of(std::as_bytes(std::span(served_batch_)));
     while (load > 0) {
       Pending receive(start_receive(self_.communicator, room, {MPI_ANY_SOURCE, runs_tag}));
       const Outcome outcome = co_await receive;
-      const std::span<const Runs> batch(served_batch_.get(), outcome.bytes / sizeof(Runs));
+      const std::span<const Runs> batch(served_batch_.data(), outcome.bytes / sizeof(Runs));
       // The receive has failed, and the task will end with its error.
       if (batch.empty()) break;
       std::int64_t bytes = 0;
@@ -267,7 +267,7 @@ class Exchange {
   Scratch own_room_;
 
   // As an aggregator.
-  std::unique_ptr<Runs[]> served_batch_;
+  std::vector<Runs> served_batch_;
   Scratch served_room_;
   std::byte* served_data_ = nullptr;
   std::optional<WriteBuffer> collected_;
