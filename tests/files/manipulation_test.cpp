@@ -31,14 +31,18 @@ RANKS_TEST(Open, TellsItsModeAndGroup) {
 
 RANKS_TEST(Open, RefusesWithTheStandardsClasses) {
   const TestPath path(comm);
+  // MPICH 5 passes rank 0's code to other processes, where it loses its class.
+  const auto expect_class = [&](int code, int expected) {
+    EXPECT_NE(code, MPI_SUCCESS);
+    if (rank == 0 || harness::on_endpoints()) EXPECT_MPI_ERROR(code, expected);
+  };
   const int missing = code_of_open(comm, path.name(), MPI_MODE_RDONLY);
-  EXPECT_MPI_ERROR(missing, MPI_ERR_NO_SUCH_FILE);
+  expect_class(missing, MPI_ERR_NO_SUCH_FILE);
   if (harness::on_endpoints())
     EXPECT_TRUE(mentions(missing, path.name() + "': No such file or directory"));
   path.fill(Ints{1});
-  EXPECT_MPI_ERROR(code_of_open(comm, path.name(), create_mode | MPI_MODE_EXCL),
-                   MPI_ERR_FILE_EXISTS);
-  EXPECT_MPI_ERROR(code_of_open(comm, path.folder(), MPI_MODE_RDWR), MPI_ERR_BAD_FILE);
+  expect_class(code_of_open(comm, path.name(), create_mode | MPI_MODE_EXCL), MPI_ERR_FILE_EXISTS);
+  expect_class(code_of_open(comm, path.folder(), MPI_MODE_RDWR), MPI_ERR_BAD_FILE);
   for (const int amode : {MPI_MODE_CREATE, MPI_MODE_RDONLY | MPI_MODE_RDWR,
                           MPI_MODE_RDONLY | MPI_MODE_CREATE, MPI_MODE_RDWR | MPI_MODE_SEQUENTIAL}) {
     EXPECT_MPI_ERROR(code_of_open(comm, path.name(), amode), MPI_ERR_AMODE);
