@@ -44,6 +44,7 @@ void AppendQueue::lead(SharedCounter& pointer, const Storage& storage) {
     for (Record* next = waiting_.exchange(nullptr, std::memory_order_acquire); next != nullptr;
          ++count) {
       Record* record = std::exchange(next, next->next);
+      __builtin_prefetch(record->memory.origin);
       record->next = std::exchange(records, record);
     }
   };

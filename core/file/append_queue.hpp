@@ -33,7 +33,8 @@ class AppendQueue {
     Buffer memory;
     const View* view;
     Record* next = nullptr;
-    std::atomic<bool> done{false};
+    // Its rank polls this, and would take the line from a leader that is still using the rest.
+    alignas(64) std::atomic<bool> done{false};
     std::optional<Error> error{};
   };
 
@@ -43,7 +44,7 @@ class AppendQueue {
   alignas(64) std::atomic<Record*> waiting_{nullptr};
   alignas(64) std::atomic<bool> has_leader_{false};
   // The leader's.
-  int writers_ = 1;  // how many have been seen lately
+  alignas(64) int writers_ = 1;  // how many have been seen lately
   std::vector<std::byte> joined_;
 };
 

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "mpix/tools/bench/bytes.hpp"
 #include "mpix/tools/bench/workloads.hpp"
 
 namespace mpix::bench {
@@ -36,29 +37,22 @@ std::shared_ptr<MPI_File> open_file(const Rank& rank) {
   return file;
 }
 
-std::vector<Word> whole_blocks(std::size_t bytes) {
-  return std::vector<Word>((bytes + block_bytes - 1) / block_bytes * block_bytes / sizeof(Word));
-}
-
-// Each round fills the buffer, writes it, reads it into another, and compares all of that.
+// Each round fills the buffer, writes it, reads it into another, and checks all of that.
 template <class Write, class Read>
 Loop write_and_read(const Rank& rank, const std::shared_ptr<MPI_File>& file, MPI_Offset offset,
                     std::size_t size, Write write, Read read) {
-  return {
-      [=, out = whole_blocks(size), in = whole_blocks(size), stamp = Word(rank.rank)]() mutable {
-        const int bytes = static_cast<int>(out.size() * sizeof(Word));
-        std::fill(out.begin(), out.end(), stamp += rank.size);
-        write(*file, offset, out.data(), bytes, MPI_BYTE, MPI_STATUS_IGNORE);
-        read(*file, offset, in.data(), bytes, MPI_BYTE, MPI_STATUS_IGNORE);
-        verify(in == out);
-      },
-      2};
+  return {[=, out = Bytes(size), in = Bytes(size), stamp = Stamp(rank.rank)]() mutable {
+            out.write(++stamp);
+            write(*file, offset, out.data(), out.size(), MPI_BYTE, MPI_STATUS_IGNORE);
+            read(*file, offset, in.data(), in.size(), MPI_BYTE, MPI_STATUS_IGNORE);
+            verify(in.read(stamp));
+          },
+          2};
 }
 
 Loop contiguous(const Rank& rank, std::size_t size) {
-  const auto share = static_cast<MPI_Offset>(whole_blocks(size).size() * sizeof(Word));
-  return write_and_read(rank, open_file(rank), rank.rank * share, size, MPI_File_write_at,
-                        MPI_File_read_at);
+  return write_and_read(rank, open_file(rank), rank.rank * static_cast<MPI_Offset>(size), size,
+                        MPI_File_write_at, MPI_File_read_at);
 }
 
 Loop striped(const Rank& rank, std::size_t size) {
