@@ -49,7 +49,8 @@ EndpointPort::EndpointPort(Adapter& home, Adapter* standby, const Options& optio
   try {
     if (standby != nullptr) open_rail(1, *standby, size_standby(options, standby->limits()));
   } catch (const Failure& failure) {
-    if (standby->claim_outage_warning())
+    static std::atomic<bool> has_warned{false};
+    if (!has_warned.exchange(true))
       warn(fmt::format("endpoints on {} cannot fail over: {}", home.name(), failure.what()));
   }
   active_ = rails_[0].get();
