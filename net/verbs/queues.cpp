@@ -141,11 +141,12 @@ void Queues::die(const char* what, const char* why) {
 
 void Queues::keep_up() {
   if (alarm_.cq_failed.load(std::memory_order_relaxed)) die("the CQ failed");
-  if (tidies_ || health_ == Health::dead) return;
+  // While the port is down, some devices would fail the UD QP again, and destroying a QP can wait
+  // for packets that are stuck in the port.
+  if (tidies_ || health_ == Health::dead || !adapter_.up()) return;
   doomed_.swap(ripe_);
   ripe_.swap(retired_);
-  // Some devices fail a QP that sends while the port is down, so the repair waits for the port.
-  resets_ = health_ == Health::broken && adapter_.up();
+  resets_ = health_ == Health::broken;
   if (resets_) health_ = Health::resetting;
   if (doomed_.empty() && !resets_) return;
   tidies_ = unusual_ = true;
