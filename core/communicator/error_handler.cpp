@@ -113,8 +113,7 @@ ErrorHandler::Pointer ErrorHandler::of_base(MPI_Comm communicator) {
   return std::make_shared<ErrorHandler>(handle);
 }
 
-ErrorHandler::ErrorHandler(MPI_Errhandler handle)
-    : handle_(handle) {
+ErrorHandler::ErrorHandler(MPI_Errhandler handle) : handle_(handle) {
   const std::lock_guard lock(functions().mutex);
   const auto found = functions().by_handle.find(handle);
   if (found != functions().by_handle.end()) function_ = found->second.function;

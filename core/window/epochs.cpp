@@ -34,9 +34,9 @@ std::atomic<Grant>& Epochs::grant(int rank) {
 }
 
 void Epochs::refuse(std::string_view wanted) const {
-  constexpr std::array states{
-      "has no access epoch open", "is in the epoch of a fence", "is in an epoch of MPI_Win_start",
-      "is in an epoch of MPI_Win_lock",  "is in an epoch of MPI_Win_lock_all"};
+  constexpr std::array states{"has no access epoch open", "is in the epoch of a fence",
+                              "is in an epoch of MPI_Win_start", "is in an epoch of MPI_Win_lock",
+                              "is in an epoch of MPI_Win_lock_all"};
   fail(MPI_ERR_RMA_SYNC, "the call needs {}, but rank {} {}", wanted, communicator_.rank(),
        states[static_cast<std::size_t>(state())]);
 }
@@ -89,7 +89,9 @@ void Epochs::fence(int assertions, LocalError error) {
   keep_first(error, [&] { origin_.complete_all(true); });
   const WindowWait wait(window_, Reason::fence);
   if (!barrier_at_once(communicator_)) perform(communicator_, {});
-  if (fits) state_.store((assertions & MPI_MODE_NOSUCCEED) != 0 ? State::closed : State::fence, std::memory_order_relaxed);
+  if (fits)
+    state_.store((assertions & MPI_MODE_NOSUCCEED) != 0 ? State::closed : State::fence,
+                 std::memory_order_relaxed);
   if (error) throw Error(*error);
 }
 

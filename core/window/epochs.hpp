@@ -21,13 +21,18 @@ class Epochs {
 
   Epochs(Window& window, Communicator& communicator, const Table& table, Origin& origin);
 
-  // A target that is reached by loads and stores, if an operation on it needs no admit(); else null.
+  // A target that is reached by loads and stores, if an operation on it needs no admit(); else
+  // null.
   [[gnu::always_inline]] const Exposure* open_target(int rank) const {
     const Exposure* target = recent_[slot_of(rank)].load(std::memory_order_acquire);
     if (target->rank == rank) [[likely]]
       return target;
     target = table_.direct(rank);
-    return target != nullptr && (state() == State::fence || grants_[target->member].load(std::memory_order_acquire) >= Grant::shared) ? target : nullptr;
+    return target != nullptr &&
+                   (state() == State::fence ||
+                    grants_[target->member].load(std::memory_order_acquire) >= Grant::shared)
+               ? target
+               : nullptr;
   }
   // Whether that target is also locked.
   [[gnu::always_inline]] bool is_locked_directly(int rank) const {
@@ -67,7 +72,9 @@ class Epochs {
   static const std::array<Exposure, 2> nobody;
 
   static std::size_t slot_of(int rank) { return static_cast<unsigned>(rank) % recent_targets; }
-  void forget_recent(int rank) { recent_[slot_of(rank)].store(&nobody[slot_of(rank) == 0], std::memory_order_relaxed); }
+  void forget_recent(int rank) {
+    recent_[slot_of(rank)].store(&nobody[slot_of(rank) == 0], std::memory_order_relaxed);
+  }
 
   // Under the lock.
   std::atomic<Grant>& grant(int rank);

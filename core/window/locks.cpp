@@ -27,7 +27,8 @@ void Epochs::acquire(int rank, std::atomic<Grant>& grant, Grant kind) {
       throw;
     }
   }
-  if (const Exposure* target = table_.direct(rank)) recent_[slot_of(rank)].store(target, std::memory_order_release);
+  if (const Exposure* target = table_.direct(rank))
+    recent_[slot_of(rank)].store(target, std::memory_order_release);
   grant.store(kind, std::memory_order_release);
   // Another thread's operation may be waiting for this same lock.
   endpoint_.doorbell().ring();

@@ -60,7 +60,6 @@ struct SpawnMultiple {
 
 }  // namespace
 
-
 MPIX_ENTRY(Comm_spawn, 8, ReadsInfo<3, Refused<5>>)
 MPIX_ENTRY(Comm_spawn_multiple, 9, SpawnMultiple)
 MPIX_ENTRY(Comm_accept, 5, ReadsInfo<1, Refused<3>>)

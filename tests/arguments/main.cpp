@@ -18,7 +18,8 @@ constexpr const char* not_made = "Abort Init Init_thread Finalize Endpoint_* Thr
 constexpr const char* base_objects = "MPI_Session";
 // No scene suits these, or they return no code, so only the bad arguments are tried.
 constexpr const char* no_good_call =
-    "Threadcomm_* Buffer_* Comm_call_errhandler Win_call_errhandler Request_is_complete Remove_error_*";
+    "Threadcomm_* Buffer_* Comm_call_errhandler Win_call_errhandler Request_is_complete "
+    "Remove_error_*";
 // Both endpoints make these, with the same mistake.
 constexpr const char* for_two = "Intercomm_*";
 

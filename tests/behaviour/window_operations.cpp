@@ -16,10 +16,13 @@ RANKS_TEST(WindowOperations, PutsAndGetsOfEverySize) {
       const Ints sent = counting(count, 100 * rank + count);
       Ints back(count + 1, -2);
       ASSERT_MPI(MPI_Win_fence(MPI_MODE_NOPRECEDE, window));
-      ASSERT_MPI(MPI_Put(sent.data(), count, MPI_INT, next, window.at(next, 1), count, MPI_INT, window));
+      ASSERT_MPI(
+          MPI_Put(sent.data(), count, MPI_INT, next, window.at(next, 1), count, MPI_INT, window));
       ASSERT_MPI(MPI_Win_fence(0, window));
-      ASSERT_MPI(MPI_Get_c(back.data(), count, MPI_INT, next, window.at(next, 1), count, MPI_INT, window));
-      EXPECT_TRUE(std::ranges::equal(window.memory.subspan(1, count), counting(count, 100 * previous + count)));
+      ASSERT_MPI(
+          MPI_Get_c(back.data(), count, MPI_INT, next, window.at(next, 1), count, MPI_INT, window));
+      EXPECT_TRUE(std::ranges::equal(window.memory.subspan(1, count),
+                                     counting(count, 100 * previous + count)));
       EXPECT_TRUE(window.memory[0] == -1 && window.memory[count + 1] == -1);
       ASSERT_MPI(MPI_Win_fence(MPI_MODE_NOSUCCEED, window));
       EXPECT_TRUE(std::equal(sent.begin(), sent.end(), back.begin()) && back[count] == -2);
@@ -62,7 +65,8 @@ RANKS_TEST(WindowOperations, DerivedTypesAtBothEnds) {
     ASSERT_MPI(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, window));
     ASSERT_MPI(MPI_Put(sent.data(), 1, scattered, next, at, 1, backwards, window));
     ASSERT_MPI(MPI_Win_flush(next, window));
-    ASSERT_MPI(MPI_Get_accumulate(sent.data(), 1, scattered, old.data(), 1, scattered, next, at, 1, backwards, MPI_SUM, window));
+    ASSERT_MPI(MPI_Get_accumulate(sent.data(), 1, scattered, old.data(), 1, scattered, next, at, 1,
+                                  backwards, MPI_SUM, window));
     ASSERT_MPI(MPI_Win_flush(next, window));
     ASSERT_MPI(MPI_Get(back.data(), count, MPI_INT, next, at, 1, backwards, window));
     ASSERT_MPI(MPI_Win_unlock(next, window));
@@ -86,9 +90,12 @@ RANKS_TEST(WindowOperations, AccumulatesOfAllSizesAreAtomicAgainstEachOther) {
     std::vector<long> tickets(rounds);
     ASSERT_MPI(MPI_Win_lock_all(0, window));
     for (long& ticket : tickets) {
-      ASSERT_MPI(MPI_Fetch_and_op(ones.data(), &ticket, MPI_LONG, 0, window.at(0, 0), MPI_SUM, window));
-      ASSERT_MPI(MPI_Accumulate(ones.data(), 1, MPI_LONG, 0, window.at(0, 1), 1, MPI_LONG, MPI_SUM, window));
-      ASSERT_MPI(MPI_Accumulate_c(ones.data(), count - 1, MPI_LONG, 0, window.at(0, 1), count - 1, MPI_LONG, MPI_SUM, window));
+      ASSERT_MPI(
+          MPI_Fetch_and_op(ones.data(), &ticket, MPI_LONG, 0, window.at(0, 0), MPI_SUM, window));
+      ASSERT_MPI(MPI_Accumulate(ones.data(), 1, MPI_LONG, 0, window.at(0, 1), 1, MPI_LONG, MPI_SUM,
+                                window));
+      ASSERT_MPI(MPI_Accumulate_c(ones.data(), count - 1, MPI_LONG, 0, window.at(0, 1), count - 1,
+                                  MPI_LONG, MPI_SUM, window));
     }
     ASSERT_MPI(MPI_Win_unlock_all(window));
     std::vector<long> all(rounds * size);
@@ -110,11 +117,13 @@ RANKS_TEST(WindowOperations, AccumulatesOfOneOriginKeepTheirOrder) {
     const int fifteen = 15;
     std::array seen{-1, -1, -1, -1};
     ASSERT_MPI(MPI_Win_lock(MPI_LOCK_SHARED, next, 0, window));
-    ASSERT_MPI(MPI_Accumulate(threes.data(), 4000, MPI_INT, next, window.at(next, 0), 4000, MPI_INT, MPI_REPLACE, window));
+    ASSERT_MPI(MPI_Accumulate(threes.data(), 4000, MPI_INT, next, window.at(next, 0), 4000, MPI_INT,
+                              MPI_REPLACE, window));
     ASSERT_MPI(MPI_Fetch_and_op(&five, &seen[0], MPI_INT, next, last, MPI_PROD, window));
     ASSERT_MPI(MPI_Compare_and_swap(&fifteen, &five, &seen[1], MPI_INT, next, last, window));
     ASSERT_MPI(MPI_Compare_and_swap(&five, &fifteen, &seen[2], MPI_INT, next, last, window));
-    ASSERT_MPI(MPI_Get_accumulate_c(nullptr, 0, MPI_INT, &seen[3], 1, MPI_INT, next, last, 1, MPI_INT, MPI_NO_OP, window));
+    ASSERT_MPI(MPI_Get_accumulate_c(nullptr, 0, MPI_INT, &seen[3], 1, MPI_INT, next, last, 1,
+                                    MPI_INT, MPI_NO_OP, window));
     ASSERT_MPI(MPI_Win_flush_local(next, window));
     EXPECT_EQ(seen, (std::array{3, 15, 15, 5}));
     ASSERT_MPI(MPI_Win_unlock(next, window));
@@ -133,23 +142,28 @@ void check_strided_pairs(MPI_Comm comm, int rank, int size, MPI_Datatype type) {
     for (int i = 0; i < pairs; ++i) {
       const Pair pair = pair_at(i);
       std::memcpy(&bytes[i * stride * sizeof pair], &pair.value, sizeof pair.value);
-      std::memcpy(&bytes[i * stride * sizeof pair + offsetof(Pair, index)], &pair.index, sizeof pair.index);
+      std::memcpy(&bytes[i * stride * sizeof pair + offsetof(Pair, index)], &pair.index,
+                  sizeof pair.index);
     }
     return bytes;
   };
   const Type strided = committed(MPI_Type_vector, count, 1, 2, type);
   const auto high = filled(count, 2, [](int) { return Pair{999, -1}; });
-  const auto own = filled(count, 1, [&](int i) { return Pair{static_cast<Value>((rank + i) % size), rank}; });
+  const auto own = filled(count, 1, [&](int i) {
+    return Pair{static_cast<Value>((rank + i) % size), rank};
+  });
   const auto least = [&](int i) { return Pair{0, (size - i % size) % size}; };
   for (const int flavor : {MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_ALLOCATE}) {
     const Window<unsigned char> window(comm, flavor, high.size(), 0xee);
     auto fetched = filled(count, 1, [](int) { return Pair{}; });
     ASSERT_MPI(MPI_Win_fence(0, window));
-    if (rank == size - 1) ASSERT_MPI(MPI_Accumulate(high.data(), 1, strided, 0, 0, 1, strided, MPI_REPLACE, window));
+    if (rank == size - 1)
+      ASSERT_MPI(MPI_Accumulate(high.data(), 1, strided, 0, 0, 1, strided, MPI_REPLACE, window));
     ASSERT_MPI(MPI_Win_fence(0, window));
     ASSERT_MPI(MPI_Accumulate(own.data(), count, type, 0, 0, 1, strided, MPI_MINLOC, window));
     ASSERT_MPI(MPI_Win_fence(0, window));
-    ASSERT_MPI(MPI_Get_accumulate(own.data(), count, type, fetched.data(), count, type, 0, 0, 1, strided, MPI_MINLOC, window));
+    ASSERT_MPI(MPI_Get_accumulate(own.data(), count, type, fetched.data(), count, type, 0, 0, 1,
+                                  strided, MPI_MINLOC, window));
     ASSERT_MPI(MPI_Win_fence(MPI_MODE_NOSUCCEED, window));
     // MPICH 4.0.2 writes the padding inside a pair.
     if (!harness::on_endpoints() && sizeof(Value) != sizeof(int)) continue;
@@ -171,10 +185,14 @@ RANKS_TEST(WindowOperations, RequestsMixWithThoseOfMessages) {
     std::array<MPI_Request, 6> requests{};
     ASSERT_MPI(MPI_Win_lock_all(0, window));
     ASSERT_MPI(MPI_Irecv(&got[0], 1, MPI_INT, next, 0, comm, &requests[0]));
-    ASSERT_MPI(MPI_Rput(&next, 1, MPI_INT, next, window.at(next, 0), 1, MPI_INT, window, &requests[1]));
-    ASSERT_MPI(MPI_Rget(&got[1], 1, MPI_INT, next, window.at(next, 1), 1, MPI_INT, window, &requests[2]));
-    ASSERT_MPI(MPI_Raccumulate(&next, 1, MPI_INT, next, window.at(next, 2), 1, MPI_INT, MPI_SUM, window, &requests[3]));
-    ASSERT_MPI(MPI_Rget_accumulate(&next, 1, MPI_INT, &got[2], 1, MPI_INT, next, window.at(next, 3), 1, MPI_INT, MPI_PROD, window, &requests[4]));
+    ASSERT_MPI(
+        MPI_Rput(&next, 1, MPI_INT, next, window.at(next, 0), 1, MPI_INT, window, &requests[1]));
+    ASSERT_MPI(
+        MPI_Rget(&got[1], 1, MPI_INT, next, window.at(next, 1), 1, MPI_INT, window, &requests[2]));
+    ASSERT_MPI(MPI_Raccumulate(&next, 1, MPI_INT, next, window.at(next, 2), 1, MPI_INT, MPI_SUM,
+                               window, &requests[3]));
+    ASSERT_MPI(MPI_Rget_accumulate(&next, 1, MPI_INT, &got[2], 1, MPI_INT, next, window.at(next, 3),
+                                   1, MPI_INT, MPI_PROD, window, &requests[4]));
     ASSERT_MPI(MPI_Isend(&rank, 1, MPI_INT, (rank + size - 1) % size, 0, comm, &requests[5]));
     ASSERT_MPI(MPI_Waitall(6, requests.data(), MPI_STATUSES_IGNORE));
     EXPECT_EQ(got, (std::array{next, 10, 10}));
@@ -195,12 +213,14 @@ RANKS_TEST(WindowHazards, ARequestEndsWhenItsBufferIsDoneWith, .endpoints_only =
       Ints buffer = counting(2 * count, stride);
       MPI_Request request = MPI_REQUEST_NULL;
       const Type type = committed(MPI_Type_vector, count, 1, stride, MPI_INT);
-      ASSERT_MPI(MPI_Rput_c(buffer.data(), 1, type, next, window.at(next, 0), 1, type, window, &request));
+      ASSERT_MPI(
+          MPI_Rput_c(buffer.data(), 1, type, next, window.at(next, 0), 1, type, window, &request));
       ASSERT_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
       std::ranges::fill(buffer, 0);
       ASSERT_MPI(MPI_Win_flush(next, window));
       // The type is freed while the get is under way.
-      ASSERT_MPI(MPI_Rget_c(buffer.data(), 1, committed(MPI_Type_dup, type), next, window.at(next, 0), 1, type, window, &request));
+      ASSERT_MPI(MPI_Rget_c(buffer.data(), 1, committed(MPI_Type_dup, type), next,
+                            window.at(next, 0), 1, type, window, &request));
       while (ask([&](int* flag) { return MPI_Test(&request, flag, MPI_STATUS_IGNORE); }) == 0) {
       }
       Ints expected(2 * count, 0);
@@ -252,7 +272,8 @@ RANKS_TEST(WindowOperations, OneAccessMaySpanSeveralAttachments) {
   const int next = (rank + 1) % size;
   const Ints sent = counting(6, 0);
   ASSERT_MPI(MPI_Win_fence(0, window));
-  ASSERT_MPI(MPI_Put(sent.data(), 6, MPI_INT, next, addresses[next], 1, committed(MPI_Type_vector, 3, 2, 4, MPI_INT), window));
+  ASSERT_MPI(MPI_Put(sent.data(), 6, MPI_INT, next, addresses[next], 1,
+                     committed(MPI_Type_vector, 3, 2, 4, MPI_INT), window));
   ASSERT_MPI(MPI_Win_fence(0, window));
   EXPECT_EQ(memory, (Ints{0, 1, -1, -1, 2, 3, -1, -1, 4, 5, -1, -1}));
   for (const int first : {4, 0, 8}) ASSERT_MPI(MPI_Win_detach(window, &memory[first]));

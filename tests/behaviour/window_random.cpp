@@ -70,12 +70,14 @@ class RandomWindow {
       case 0: return play(Call::put, MPI_REPLACE, origin, target, first);
       case 1: return play(Call::get, MPI_NO_OP, origin, target, first);
       case 2:
-        for (int i = 0; i < std::min(size_, 5); ++i) play(Call::accumulate, MPI_SUM, (origin + i) % size_, target, first);
+        for (int i = 0; i < std::min(size_, 5); ++i)
+          play(Call::accumulate, MPI_SUM, (origin + i) % size_, target, first);
         return;
       default:
         for (int left = 3; left > 0; --left) {
           const MPI_Op op = std::array{MPI_SUM, MPI_BXOR, MPI_REPLACE, MPI_NO_OP}[below(4)];
-          play(op != MPI_NO_OP && below(2) == 0 ? Call::accumulate : Call::get_accumulate, op, origin, target, first);
+          play(op != MPI_NO_OP && below(2) == 0 ? Call::accumulate : Call::get_accumulate, op,
+               origin, target, first);
         }
     }
   }
@@ -93,7 +95,8 @@ class RandomWindow {
   }
 
   static Type type_of(const Ints& places) {
-    return committed(MPI_Type_create_indexed_block, static_cast<int>(places.size()), 1, places.data(), MPI_UNSIGNED);
+    return committed(MPI_Type_create_indexed_block, static_cast<int>(places.size()), 1,
+                     places.data(), MPI_UNSIGNED);
   }
 
   void play(Call call, MPI_Op op, int origin, int target, int first) {
@@ -106,7 +109,10 @@ class RandomWindow {
       unsigned& word = model_[target][first + shift + there[i]];
       const unsigned operand = transfer.operand[here[i]] = random_();
       if (call == Call::get || call == Call::get_accumulate) transfer.expected[here[i]] = word;
-      word = op == MPI_SUM ? word + operand : op == MPI_BXOR ? word ^ operand : op == MPI_REPLACE ? operand : word;
+      word = op == MPI_SUM       ? word + operand
+             : op == MPI_BXOR    ? word ^ operand
+             : op == MPI_REPLACE ? operand
+                                 : word;
     }
     if (origin != rank_) return;
     Transfer& kept = transfers_.emplace_back(std::move(transfer));
@@ -118,8 +124,12 @@ class RandomWindow {
     switch (call) {
       case Call::put: ASSERT_MPI(MPI_Put(from, 1, own, target, at, 1, theirs, window_)); break;
       case Call::get: ASSERT_MPI(MPI_Get(into, 1, own, target, at, 1, theirs, window_)); break;
-      case Call::accumulate: ASSERT_MPI(MPI_Accumulate(from, 1, own, target, at, 1, theirs, op, window_)); break;
-      default: ASSERT_MPI(MPI_Get_accumulate(from, 1, own, into, 1, own, target, at, 1, theirs, op, window_));
+      case Call::accumulate:
+        ASSERT_MPI(MPI_Accumulate(from, 1, own, target, at, 1, theirs, op, window_));
+        break;
+      default:
+        ASSERT_MPI(
+            MPI_Get_accumulate(from, 1, own, into, 1, own, target, at, 1, theirs, op, window_));
     }
   }
 

@@ -40,7 +40,8 @@ class Window {
       addresses_.resize(ask(MPI_Comm_size, comm));
       EXPECT_MPI(MPI_Allgather(&base, 1, MPI_AINT, addresses_.data(), 1, MPI_AINT, comm));
     } else {
-      const auto allocate = flavor == MPI_WIN_FLAVOR_SHARED ? MPI_Win_allocate_shared : MPI_Win_allocate;
+      const auto allocate =
+          flavor == MPI_WIN_FLAVOR_SHARED ? MPI_Win_allocate_shared : MPI_Win_allocate;
       EXPECT_MPI(allocate(padded, sizeof(Value), MPI_INFO_NULL, comm, &base, &handle_));
     }
     EXPECT_MPI(MPI_Win_set_errhandler(handle_, MPI_ERRORS_RETURN));

@@ -24,7 +24,8 @@ constexpr std::pair<const char*, const char*> defaults[] = {
 
 void read_hints(MPI_Info info, WindowHints& hints) {
   for (const auto& entry : defaults) {
-    if (auto value = info_value(info, entry.first)) hints[entry.first] = core::lower_case(core::trimmed(*value));
+    if (auto value = info_value(info, entry.first))
+      hints[entry.first] = core::lower_case(core::trimmed(*value));
   }
 }
 

@@ -61,8 +61,7 @@ void set(Window& window, int keyval, void* value) {
 void erase(Window& window, int keyval) { window.attributes.erase(window.handle(), keyval); }
 
 void set_errhandler(Window& window, MPI_Errhandler handle) {
-  window.communicator().set_error_handler(
-      ErrorHandler::from(handle, ErrorHandler::Kind::window));
+  window.communicator().set_error_handler(ErrorHandler::from(handle, ErrorHandler::Kind::window));
 }
 
 void get_errhandler(Window& window, MPI_Errhandler* handle) {

@@ -21,7 +21,8 @@ inline constexpr std::size_t most_quick_items = 1024;
 // The target's part of an operation.
 struct QuickTarget {
   // False unless the operation can be done here.
-  [[gnu::always_inline]] bool find(MPI_Win handle, int rank, std::uint64_t displacement, std::size_t items, MPI_Datatype handle_of_type) {
+  [[gnu::always_inline]] bool find(MPI_Win handle, int rank, std::uint64_t displacement,
+                                   std::size_t items, MPI_Datatype handle_of_type) {
     type = core::find_built_in_datatype(handle_of_type);
     if (type == nullptr || items - 1 >= most_quick_items) return false;
     count = items;
@@ -31,7 +32,8 @@ struct QuickTarget {
     exposure = window->epochs().open_target(rank);
     std::uint64_t offset = 0;
     std::uint64_t end = 0;
-    if (exposure == nullptr || __builtin_mul_overflow(displacement, static_cast<std::uint64_t>(exposure->unit), &offset) ||
+    if (exposure == nullptr ||
+        __builtin_mul_overflow(displacement, static_cast<std::uint64_t>(exposure->unit), &offset) ||
         __builtin_add_overflow(offset, bytes, &end) || end > exposure->size) {
       return false;
     }
@@ -39,16 +41,19 @@ struct QuickTarget {
     return true;
   }
 
-  [[gnu::always_inline]] bool update(std::optional<core::rma::Action> action, const void* operand, void* result) const {
+  [[gnu::always_inline]] bool update(std::optional<core::rma::Action> action, const void* operand,
+                                     void* result) const {
     if (!action) return false;
     if (action == static_cast<core::rma::Action>(core::Op::sum) && count == 1 &&
-        (add<std::uint64_t>(core::Number::int64, operand, result) || add<std::uint32_t>(core::Number::int32, operand, result))) {
+        (add<std::uint64_t>(core::Number::int64, operand, result) ||
+         add<std::uint32_t>(core::Number::int32, operand, result))) {
       return true;
     }
     const auto update = core::rma::Update::of(*action, type->arithmetic());
     if (!update || update->unit() != type->size()) return false;
     const std::lock_guard lock(exposure->control->accumulating);
-    update->apply(memory, static_cast<const std::byte*>(operand), static_cast<std::byte*>(result), count);
+    update->apply(memory, static_cast<const std::byte*>(operand), static_cast<std::byte*>(result),
+                  count);
     core::Window::note_store();
     return true;
   }
@@ -79,12 +84,14 @@ struct QuickTarget {
 // With `few`, it takes only what it can copy without a call, and so saves no registers for one.
 template <bool puts, bool few>
 struct QuickMove {
-  [[gnu::always_inline]] static bool run(const void* buffer, MPI_Count count, MPI_Datatype type, int rank, MPI_Aint displacement,
-                                         MPI_Count target_count, MPI_Datatype target_type, MPI_Win handle) {
+  [[gnu::always_inline]] static bool run(const void* buffer, MPI_Count count, MPI_Datatype type,
+                                         int rank, MPI_Aint displacement, MPI_Count target_count,
+                                         MPI_Datatype target_type, MPI_Win handle) {
     QuickTarget target;
     if (count != target_count || type != target_type) [[unlikely]]
       return false;
-    if (buffer == nullptr || !target.find(handle, rank, displacement, count, type) || (few && target.bytes > core::few_bytes)) [[unlikely]]
+    if (buffer == nullptr || !target.find(handle, rank, displacement, count, type) ||
+        (few && target.bytes > core::few_bytes)) [[unlikely]]
       return false;
     auto* own = static_cast<std::byte*>(const_cast<void*>(buffer));
     core::copy_bytes(puts ? target.memory : own, puts ? own : target.memory, target.bytes);
@@ -99,7 +106,8 @@ struct QuickAccumulate {
                                          MPI_Datatype target_type, MPI_Op op, MPI_Win handle) {
     QuickTarget target;
     return count == target_count && type == target_type && operand != nullptr && op != MPI_NO_OP &&
-           target.find(handle, rank, displacement, count, type) && target.update(action_of(op), operand, nullptr);
+           target.find(handle, rank, displacement, count, type) &&
+           target.update(action_of(op), operand, nullptr);
   }
 };
 
@@ -109,7 +117,8 @@ struct QuickFetchAndOp {
                                          MPI_Win handle) {
     QuickTarget target;
     return result != nullptr && (operand != nullptr || op == MPI_NO_OP) &&
-           target.find(handle, rank, displacement, 1, type) && target.update(action_of(op), operand, result);
+           target.find(handle, rank, displacement, 1, type) &&
+           target.update(action_of(op), operand, result);
   }
 };
 
@@ -127,8 +136,8 @@ struct QuickCompareAndSwap {
                                          MPI_Datatype type, int rank, MPI_Aint displacement,
                                          MPI_Win handle) {
     QuickTarget target;
-    return target.find(handle, rank, displacement, 1, type) && value != nullptr && compared != nullptr &&
-           result != nullptr &&
+    return target.find(handle, rank, displacement, 1, type) && value != nullptr &&
+           compared != nullptr && result != nullptr &&
            target.update(core::rma::Action::compare_and_swap,
                          ValuePair(value, compared, target.bytes).bytes.data(), result);
   }

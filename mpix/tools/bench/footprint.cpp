@@ -191,7 +191,8 @@ const std::vector<Footprint>& footprint_workloads() {
       {{"blocked", "The share of one core that ranks use while they wait for seconds", false},
        blocked},
       {{"flood", "The memory held for each of N unexpected messages of 8 bytes"}, flood},
-      {{"window-memory", "The heap that a window takes for each rank of a process", false}, window_memory},
+      {{"window-memory", "The heap that a window takes for each rank of a process", false},
+       window_memory},
       {{"passive", "Lock, put and unlock on a target that is away from MPI", false}, passive},
       {{"solo", "One thread drives a ring of N endpoints, for counting instructions"}, solo},
   };

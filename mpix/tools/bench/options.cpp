@@ -26,7 +26,9 @@ const std::map<std::string, Names> sets{
     {"collectives",
      {"barrier", "bcast-8", "bcast-1m", "reduce-8", "reduce-1m", "allreduce-8", "allreduce-1m",
       "allgather-8", "allgather-64k", "alltoall-8", "alltoall-64k"}},
-    {"windows", {"put-8", "put-8-own", "put-1m-own", "put-rate", "fetch-add", "fetch-add-own", "acc-64k", "lock-8", "fence-4k", "pscw-4k"}},
+    {"windows",
+     {"put-8", "put-8-own", "put-1m-own", "put-rate", "fetch-add", "fetch-add-own", "acc-64k",
+      "lock-8", "fence-4k", "pscw-4k"}},
     {"files", {"file-1m", "file-striped", "file-shared"}},
     {"sweep", sweep("touched", 1, 16 << 20)},
 };
@@ -66,7 +68,8 @@ std::string describe(const std::vector<Family>& families) {
     text << "  " << std::setw(16) << family.name + (family.sized ? "-N" : "") << family.help
          << '\n';
   }
-  text << "Sets: main (the default), collectives, windows, files, and sweep (touched-1 to touched-16m).";
+  text << "Sets: main (the default), collectives, windows, files, and sweep (touched-1 to "
+          "touched-16m).";
   return text.str();
 }
 

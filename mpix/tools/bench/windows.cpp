@@ -60,11 +60,13 @@ class Window {
 
 template <Memory memory, bool locks>
 Loop put_and_get(const Rank& rank, std::size_t size) {
-  return {[window = std::make_shared<Window>(rank, size, memory, !locks), buffer = Bytes(size), stamp = Stamp{}]() mutable {
+  return {[window = std::make_shared<Window>(rank, size, memory, !locks), buffer = Bytes(size),
+           stamp = Stamp{}]() mutable {
             for (const bool puts : {true, false}) {
               buffer.mark(puts ? ++stamp : stamp + 1);
               if (locks) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, window->partner, 0, window->handle);
-              puts ? window->put(buffer.data(), buffer.size()) : window->get(buffer.data(), buffer.size());
+              puts ? window->put(buffer.data(), buffer.size())
+                   : window->get(buffer.data(), buffer.size());
               (locks ? MPI_Win_unlock : MPI_Win_flush)(window->partner, window->handle);
             }
             verify(buffer.marked(stamp));
@@ -76,7 +78,8 @@ Loop put_and_get(const Rank& rank, std::size_t size) {
 Loop put_rate(const Rank& rank, std::size_t /*size*/) {
   constexpr int puts = 64;
   constexpr int word = sizeof(long);
-  return {[window = std::make_shared<Window>(rank, 2 * puts * word, Memory::allocated, true), round = 0L]() mutable {
+  return {[window = std::make_shared<Window>(rank, 2 * puts * word, Memory::allocated, true),
+           round = 0L]() mutable {
             const MPI_Aint half = ++round % 2 * puts * word;
             for (int i = 0; i < puts; ++i) window->put(&round, word, half + i * word);
             long before = -1;
@@ -89,7 +92,8 @@ Loop put_rate(const Rank& rank, std::size_t /*size*/) {
 
 template <Memory memory>
 Loop fetch_add(const Rank& rank, std::size_t /*size*/) {
-  return {[window = std::make_shared<Window>(rank, sizeof(long), memory, true), expected = 0L]() mutable {
+  return {[window = std::make_shared<Window>(rank, sizeof(long), memory, true),
+           expected = 0L]() mutable {
     const long one = 1;
     long old = -1;
     MPI_Fetch_and_op(&one, &old, MPI_LONG, window->partner, 0, MPI_SUM, window->handle);
@@ -102,8 +106,10 @@ Loop accumulate(const Rank& rank, std::size_t size) {
   const int count = static_cast<int>((size + 7) / 8);
   const Bytes ones(count * 8);
   std::fill_n(reinterpret_cast<double*>(ones.data()), count, 1.0);
-  return {[window = std::make_shared<Window>(rank, count * 8, Memory::allocated, true), count, ones, round = 0L]() mutable {
-    MPI_Accumulate(ones.data(), count, MPI_DOUBLE, window->partner, 0, count, MPI_DOUBLE, MPI_SUM, window->handle);
+  return {[window = std::make_shared<Window>(rank, count * 8, Memory::allocated, true), count, ones,
+           round = 0L]() mutable {
+    MPI_Accumulate(ones.data(), count, MPI_DOUBLE, window->partner, 0, count, MPI_DOUBLE, MPI_SUM,
+                   window->handle);
     window->flush();
     if (++round % 64 != 0) return;
     double sum = 0;
@@ -141,10 +147,13 @@ Loop active_target(const Rank& rank, std::size_t size) {
 std::vector<Timed> window_workloads() {
   using enum Memory;
   return {
-      {{"put", "A put or a get with its flush, on an allocated window"}, put_and_get<allocated, false>},
-      {{"put-own", "The same on the user's own memory; also written put-N-own"}, put_and_get<own, false>},
+      {{"put", "A put or a get with its flush, on an allocated window"},
+       put_and_get<allocated, false>},
+      {{"put-own", "The same on the user's own memory; also written put-N-own"},
+       put_and_get<own, false>},
       {{"put-rate", "One of 64 puts of 8 bytes before a flush", false}, put_rate},
-      {{"fetch-add", "Fetch_and_op and flush, on an allocated window", false}, fetch_add<allocated>},
+      {{"fetch-add", "Fetch_and_op and flush, on an allocated window", false},
+       fetch_add<allocated>},
       {{"fetch-add-own", "The same on the user's own memory", false}, fetch_add<own>},
       {{"acc", "An accumulate of doubles, and flush"}, accumulate},
       {{"lock", "Lock, a put or a get, unlock"}, put_and_get<allocated, true>},
