@@ -43,10 +43,17 @@ void send(std::span<char> from, std::span<char> into) {
 
 void print_row(const std::string& name, std::span<char> from, std::span<char> into, bool lasting) {
   const int bytes = static_cast<int>(from.size());
-  const int messages = bytes <= copy_limit ? 64 : 2;
+  const int messages = bytes <= copy_limit ? 64 : 7;
   send(from, into);
   const fake::Census before = fake::census();
-  for (int i = 0; i < messages; ++i) send(from, into);
+  std::vector<std::uint64_t> read_after_registering;
+  for (int i = 0; i < messages; ++i) {
+    send(from, into);
+    const fake::Census now = fake::census();
+    read_after_registering.push_back(now.bytes_read - now.bytes_read_at_last_registration);
+  }
+  // The median, since the order of steps changes if the progress thread takes some of them.
+  std::ranges::sort(read_after_registering);
   const fake::Census after = fake::census();
   const auto each = [&](std::uint64_t fake::Census::*count) {
     return static_cast<double>(after.*count - before.*count) / messages;
@@ -57,8 +64,7 @@ void print_row(const std::string& name, std::span<char> from, std::span<char> in
   const double registering = (registrations * per_registration +
                               each(&fake::Census::registered_bytes) * registration_per_byte) /
                              2;
-  const auto read_last =
-      static_cast<double>(after.bytes_read - after.bytes_read_at_last_registration);
+  const auto read_last = static_cast<double>(read_after_registering[messages / 2]);
   const double wire = bytes * wire_per_byte;
   const double total = registrations == 0 ? wire : registering + read_last * wire_per_byte;
   std::printf("| %s | %.0f | %.1f | %.1f | %.1f | %.0f | %.1f |\n", name.c_str(), registrations,
