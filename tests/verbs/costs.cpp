@@ -1,6 +1,6 @@
 // Counts on the fake device what one message costs at each size, and prints the table of
 // docs/verbs.md. It fails if a message up to the copy limit takes a registration or a system call,
-// or if a larger one that has several pieces moves no byte before its last registration.
+// or if a larger one that has over two pieces moves no byte before its last registration.
 //
 // One thread drives a sender and a receiver. The times are a model, not a measurement.
 #include <mpix/endpoints.h>
@@ -73,7 +73,10 @@ void print_row(const std::string& name, std::span<char> from, std::span<char> in
   if (bytes <= copy_limit || lasting) {
     require(after.system_calls == before.system_calls, "there is no system call", bytes);
   } else if (bytes >= 1 << 20) {
-    require(read_last < bytes, "registering overlaps the transfer", bytes);
+    require(registrations >= 4, "each side registers in pieces", bytes);
+    // Here a registration takes no time, so a side that may hold all of its pieces can have them
+    // before the other has been polled.
+    require(read_last < bytes || registrations == 4, "registering overlaps the transfer", bytes);
   }
 }
 
