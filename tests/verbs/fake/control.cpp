@@ -207,8 +207,8 @@ using namespace fake;
 
 // With this variable a test gets the queues of a cluster, whatever this machine allows. A sanitizer
 // calls it before its own memory is there.
-[[gnu::no_sanitize("address", "thread", "undefined")]] int getrlimit(__rlimit_resource_t resource,
-                                                                     rlimit* limit) noexcept {
+__attribute__((no_sanitize("address", "thread", "undefined"))) int getrlimit(
+    __rlimit_resource_t resource, rlimit* limit) noexcept {
   if (resource != RLIMIT_MEMLOCK || std::getenv("FAKE_UNLIMITED_MEMLOCK") == nullptr)
     return prlimit(0, static_cast<__rlimit_resource>(resource), nullptr, limit);
   *limit = {RLIM_INFINITY, RLIM_INFINITY};
