@@ -75,7 +75,10 @@ struct Survey {
     const threads::Helping helping;
     bool worked = false;
     for (const auto& endpoint : to_visit) {
-      for (int i = 0; i < polls_per_visit && endpoint->visit(); ++i) worked = true;
+      // The visit ends when the endpoint's own thread comes back, and waits for the lock.
+      const std::uint32_t polls = endpoint->polls();
+      for (int i = 0; i < polls_per_visit && endpoint->polls() == polls && endpoint->visit(); ++i)
+        worked = true;
       if (is_user_thread && endpoint->matcher().throttles() && has_one_user_thread())
         worked |= endpoint->grant_credit({Need::every_sender});
     }

@@ -285,6 +285,9 @@ void EndpointPort::rest() {
 }
 
 bool EndpointPort::needs_poll() const {
+  // A registration outlasts the time after which an endpoint counts as neglected. A helper would
+  // then take over the transfer, and compete with the endpoint's own thread for its core and lock.
+  if (errands_.is_attended()) return false;
   constexpr auto relaxed = std::memory_order_relaxed;
   return !rails_[0]->is_armed() || !polled_since_arming_.load(relaxed) ||
          has_timers_.load(relaxed) || adapter_changes() != seen_changes_.load(relaxed) ||

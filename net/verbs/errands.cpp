@@ -49,7 +49,9 @@ bool Errands::run_one() {
   std::unique_lock lock(mutex_);
   if (!lacks_thread()) {
     if (for_kernel_.size == 0) return false;
+    ++attendants_;
     run_first(for_kernel_, lock);
+    --attendants_;
     return true;
   }
   ++threads_;

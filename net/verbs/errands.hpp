@@ -46,6 +46,8 @@ class Errands {
 
   // Only one, so that a poll can put its result to use while the next is being made.
   bool run_one();
+  // Whether a thread that polls the endpoint is in the middle of one.
+  bool is_attended() const { return attendants_.load(std::memory_order_relaxed) > 0; }
   bool idle() const { return unfinished_.load() == 0; }
   // Drops those that have not begun, and waits for the others. Their owners may then be destroyed.
   void stop();
@@ -66,6 +68,7 @@ class Errands {
   std::atomic<bool>& pending_;
   threads::Doorbell& doorbell_;
   std::atomic<int> unfinished_{0};
+  std::atomic<int> attendants_{0};
   std::mutex mutex_;  // never held while an errand runs
   std::condition_variable thread_ended_;
   Queue for_kernel_;

@@ -171,6 +171,21 @@ TEST(Speed, NothingThatCanBlockRunsUnderTheLock) {
   }
 }
 
+TEST(Speed, AThreadThatRegistersIsNotRelievedByAHelper) {
+  build_like("mlx5-ib", 1);
+  Rig rig(in_mode(Mode::rc));
+  rig.connect(rig[0], rig[1]);
+  int registrations = 0;
+  fake::watch_system_calls([&](const std::string& call) {
+    if (!call.starts_with("ibv_reg_mr")) return;
+    ++registrations;
+    EXPECT_FALSE(rig[0].port->needs_poll() && rig[1].port->needs_poll());
+  });
+  EXPECT_TRUE(rig.transfer(rig[0], rig[1], 8 << 20));
+  fake::watch_system_calls(nullptr);
+  EXPECT_GT(registrations, 2);
+}
+
 TEST(Speed, ASlowAddressHoldsUpNoOtherPeer) {
   build_like("mlx5-roce", 2);
   Rig rig(in_mode(Mode::ud), 3);
