@@ -10,12 +10,13 @@ namespace mpix::bench {
 
 using Stamp = std::uint8_t;
 
-// Page-aligned, so that no contender gains from where its allocator put the buffer.
+// It starts `skew` bytes into a page, so that no contender gains from where it was allocated.
 class Bytes {
  public:
-  explicit Bytes(std::size_t size)
+  explicit Bytes(std::size_t size, std::size_t skew = 0)
       : size_(size),
-        data_(static_cast<Stamp*>(std::aligned_alloc(4096, (size + 4095) & -4096)), std::free) {
+        data_(static_cast<Stamp*>(std::aligned_alloc(4096, (skew + size + 4095) & -4096)) + skew,
+              [skew](Stamp* data) { std::free(data - skew); }) {
     write(0);
   }
 

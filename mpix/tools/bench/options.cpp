@@ -19,7 +19,41 @@ Names sweep(const std::string& family, std::size_t from, std::size_t to) {
   return names;
 }
 
+// Each family at each size.
+Names grid(const Names& families, const Names& sizes) {
+  Names names;
+  for (const std::string& family : families) {
+    for (const std::string& size : sizes) names.push_back(family + "-" + size);
+  }
+  return names;
+}
+
+Names join(std::initializer_list<Names> parts) {
+  Names names;
+  for (const Names& part : parts) names.insert(names.end(), part.begin(), part.end());
+  return names;
+}
+
+// A set may name other sets.
 const std::map<std::string, Names> sets{
+    {"messages", {"transfers", "halos", "modes", "matching", "requests", "datatypes"}},
+    {"transfers", join({{"latency-8", "latency-1k", "pingpong-4m"},
+                        grid({"rate"}, {"8", "1k", "64k"}),
+                        grid({"touched"}, {"4k", "16k", "64k", "1m"}),
+                        grid({"skewed"}, {"77", "5003", "20011", "300007"})})},
+    {"halos", join({grid({"halo"}, {"256", "4k", "16k", "64k", "512k"}),
+                    grid({"sendrecv", "replace"}, {"8", "3001", "100003"})})},
+    {"modes", join({grid({"ssend", "bsend", "rsend"}, {"8", "3001", "100003"}), {"issend-32"}})},
+    {"matching", join({grid({"any", "iprobe", "mprobe"}, {"8"}),
+                       grid({"probe"}, {"8", "3001", "100003"}),
+                       {"deep-4096", "unexpected-16", "wild-4096"}})},
+    {"requests", join({grid({"persistent"}, {"8", "3001", "100003"}),
+                       grid({"partitioned"}, {"8", "1000", "64k"}),
+                       grid({"waitany", "testsome"}, {"4", "200"}),
+                       {"test-8", "waitsome-32", "testall-32"}})},
+    {"datatypes", join({{"contiguous-24", "face-8", "face-64"},
+                        grid({"vector", "indexed", "struct"}, {"64", "3000", "200k"}),
+                        grid({"rows"}, {"4k", "200k"})})},
     {"main",
      {"latency-8", "latency-1k", "rate-8", "deep-4096", "halo-4k", "touched-64k", "pingpong-4m",
       "barrier", "allreduce-8", "allreduce-1m", "face-64"}},
@@ -61,6 +95,12 @@ Choice choose(const std::string& name, const std::vector<Family>& families) {
   return choice;
 }
 
+void add_choices(const std::string& name, const std::vector<Family>& families,
+                 std::vector<Choice>& choices) {
+  if (!sets.contains(name)) return choices.push_back(choose(name, families));
+  for (const std::string& member : sets.at(name)) add_choices(member, families, choices);
+}
+
 std::string describe(const std::vector<Family>& families) {
   std::ostringstream text;
   text << "Workloads (N is a size such as 8, 4k or 1m), and what one operation is:\n" << std::left;
@@ -68,12 +108,28 @@ std::string describe(const std::vector<Family>& families) {
     text << "  " << std::setw(16) << family.name + (family.sized ? "-N" : "") << family.help
          << '\n';
   }
-  text << "Sets: main (the default), collectives, windows, files, and sweep (touched-1 to "
-          "touched-16m).";
+  text << "Sets (main is the default, and sweep is touched-1 to touched-16m):\n ";
+  for (const auto& set : sets) text << ' ' << set.first;
   return text.str();
 }
 
+// The name without its size.
+std::string stem_of(const std::string& workload) {
+  const auto dash = workload.rfind('-');
+  const bool sized = dash != std::string::npos && std::isdigit(workload[dash + 1]) != 0;
+  return sized ? workload.substr(0, dash) : workload;
+}
+
 }  // namespace
+
+std::string group_of(const std::string& workload) {
+  for (const auto& [name, members] : sets) {
+    const auto is_kin = [&](const std::string& each) { return stem_of(each) == stem_of(workload); };
+    if (name != "main" && name != "sweep" && std::any_of(members.begin(), members.end(), is_kin))
+      return name;
+  }
+  return stem_of(workload);
+}
 
 std::optional<Options> parse_options(int argc, char** argv, const std::vector<Family>& families,
                                      int processes, bool speaker, int& status) {
@@ -120,12 +176,8 @@ std::optional<Options> parse_options(int argc, char** argv, const std::vector<Fa
       throw CLI::ValidationError(
           "there must be two ranks at least: start more processes with mpiexec -n");
     }
-    for (const std::string& typed : names) {
-      const std::string name = CLI::detail::to_lower(typed);
-      for (const std::string& each : sets.contains(name) ? sets.at(name) : Names{name}) {
-        options.workloads.push_back(choose(each, families));
-      }
-    }
+    for (const std::string& typed : names)
+      add_choices(CLI::detail::to_lower(typed), families, options.workloads);
     for (const std::string& file : {options.json_file, options.csv_file}) {
       if (speaker && !file.empty() && !std::ofstream(file, std::ios::app))
         throw CLI::ValidationError(file, "cannot be written");

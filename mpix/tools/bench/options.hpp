@@ -42,6 +42,9 @@ struct Options {
   std::string csv_file;
 };
 
+// The set that holds the workload at some size, or else its name without the size.
+std::string group_of(const std::string& workload);
+
 // Returns nothing, and sets `status`, after help or an error, which only a `speaker` prints.
 std::optional<Options> parse_options(int argc, char** argv, const std::vector<Family>& families,
                                      int processes, bool speaker, int& status);

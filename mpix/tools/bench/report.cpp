@@ -1,13 +1,16 @@
-// mpix-bench-report: sets the first contender's medians against those of its best rival, and
-// draws the chart.
+// mpix-bench-report: sets the first contender's medians against those of its best rival, worst
+// row first, sums up each family, and draws the chart.
 //
 //   mpix-bench-report [--chart FILE.svg] SAMPLES.json...
 #define FMT_HEADER_ONLY
 #include <fmt/ostream.h>
 
+#include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <map>
 
+#include "mpix/tools/bench/options.hpp"
 #include "mpix/tools/bench/results.hpp"
 
 namespace mpix::bench {
@@ -26,13 +29,16 @@ struct Row {
 
 std::vector<Row> compare(const std::vector<Sample>& samples,
                          const std::vector<std::string>& contenders) {
+  const std::vector<std::string> workloads = distinct(samples, &Sample::workload);
+  std::map<std::string, std::vector<Sample>> samples_of;
+  for (const Sample& sample : samples) samples_of[sample.workload].push_back(sample);
   std::vector<Row> rows;
   for (const char* placement : {"near", "far", "any"}) {
-    for (const std::string& workload : distinct(samples, &Sample::workload)) {
+    for (const std::string& workload : workloads) {
       Row row{workload, placement, {}, {}, {}, {}};
       for (const std::string& contender : contenders) {
         const Median median =
-            row.all.emplace_back(median_of(samples, contender, workload, placement));
+            row.all.emplace_back(median_of(samples_of[workload], contender, workload, placement));
         if (contender == contenders[0]) {
           row.ours = median;
         } else if (median.samples > 0 &&
@@ -58,6 +64,23 @@ void print_markdown(const std::vector<Row>& rows, const std::vector<std::string>
     fmt::print(" {} |", rounded(row.ratio()));
   }
   fmt::print("\n");
+}
+
+// The rows are in the order of their ratios.
+void print_families(const std::vector<Row>& rows) {
+  std::map<std::string, std::vector<const Row*>> families;
+  for (const Row& row : rows) families[group_of(row.workload)].push_back(&row);
+  fmt::print(
+      "\n| Family | Rows | Lost | Median | Worst | Worst row |\n|---|--:|--:|--:|--:|---|\n");
+  for (const auto& [family, members] : families) {
+    const std::size_t count = members.size();
+    const double median = (members[(count - 1) / 2]->ratio() + members[count / 2]->ratio()) / 2;
+    const auto lost = std::count_if(members.begin(), members.end(),
+                                    [](const Row* row) { return row->ratio() < 1; });
+    const Row& worst = *members.front();
+    fmt::print("| {} | {} | {} | {} | {} | {}, {} |\n", family, count, lost, rounded(median),
+               rounded(worst.ratio()), worst.workload, worst.placement);
+  }
 }
 
 // Bars start at parity, on a logarithmic scale, so a loss points the other way.
@@ -110,9 +133,12 @@ void report(std::vector<std::string> arguments) {
   const std::vector<std::string> contenders = distinct(samples, &Sample::contender);
   if (contenders.size() < 2)
     throw std::runtime_error("give the JSON files of two contenders or more, ours first");
-  const std::vector<Row> rows = compare(samples, contenders);
-  print_markdown(rows, contenders);
+  std::vector<Row> rows = compare(samples, contenders);
   if (!chart.empty()) draw(rows, chart);
+  std::stable_sort(rows.begin(), rows.end(),
+                   [](const Row& one, const Row& other) { return one.ratio() < other.ratio(); });
+  print_markdown(rows, contenders);
+  print_families(rows);
 }
 
 }  // namespace

@@ -23,6 +23,7 @@ struct Timed {
   Loop (*prepare)(const Rank& rank, std::size_t size);
 };
 const std::vector<Timed>& timed_workloads();
+std::vector<Timed> message_workloads();
 std::vector<Timed> window_workloads();
 std::vector<Timed> file_workloads();
 
