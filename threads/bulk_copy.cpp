@@ -1,44 +1,108 @@
-// Chooses between the C library's copy and a vector loop.
+// The three kinds of copy, and their timing.
 #include "threads/bulk_copy.hpp"
 
-#include <cstdint>
-#include <cstring>
+#include <chrono>
+
+#include "threads/fence.hpp"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
 
 namespace mpix::threads {
-
-#if defined(__x86_64__)
 namespace {
 
-// The C library uses `rep movsb`, which on AMD's processors is slower than a loop from here on.
-constexpr std::size_t least_for_loop = 32 * 1024;
+#if defined(__x86_64__)
+constexpr unsigned kinds_of_store = 3;
+constexpr std::size_t prefetch_distance = 1024;
 
-[[gnu::target("avx2")]] void copy_by_loop(std::byte* to, const std::byte* from, std::size_t bytes) {
-  const auto line = [&](std::size_t at) __attribute__((target("avx2"), always_inline)) {
-    const auto* source = reinterpret_cast<const __m256i*>(from + at);
-    const __m256i low = _mm256_loadu_si256(source);
-    const __m256i high = _mm256_loadu_si256(source + 1);
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + at), low);
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + at) + 1, high);
-  };
-  line(0);
-  for (std::size_t at = 64 - reinterpret_cast<std::uintptr_t>(to) % 64; at + 64 < bytes; at += 64)
-    line(at);
-  line(bytes - 64);
+template <bool streaming>
+[[gnu::target("avx2"), gnu::always_inline]] inline void copy_line(std::byte* to,
+                                                                  const std::byte* from) {
+  const auto* source = reinterpret_cast<const __m256i*>(from);
+  auto* target = reinterpret_cast<__m256i*>(to);
+  const __m256i low = _mm256_loadu_si256(source);
+  const __m256i high = _mm256_loadu_si256(source + 1);
+  if constexpr (streaming) {
+    _mm256_stream_si256(target, low);
+    _mm256_stream_si256(target + 1, high);
+  } else {
+    _mm256_storeu_si256(target, low);
+    _mm256_storeu_si256(target + 1, high);
+  }
 }
 
-}  // namespace
+template <bool streaming>
+[[gnu::target("avx2")]] void copy_by_lines(std::byte* to, const std::byte* from,
+                                           std::size_t bytes) {
+  std::size_t at = -reinterpret_cast<std::uintptr_t>(to) % cache_line;
+  const std::size_t rest = (bytes - at) % cache_line;
+  // The partial lines at both ends go first, so that their fetches overlap with the loop.
+  if (at != 0) std::memcpy(to, from, at);
+  if (rest != 0) std::memcpy(to + bytes - rest, from + bytes - rest, rest);
+  for (; !streaming && at + prefetch_distance + cache_line <= bytes; at += cache_line) {
+    prefetch_for_writing(to + at + prefetch_distance);
+    __builtin_prefetch(from + at + prefetch_distance);
+    copy_line<false>(to + at, from + at);
+  }
+  for (; at + cache_line <= bytes; at += cache_line) copy_line<streaming>(to + at, from + at);
+  // A release store does not order streaming ones.
+  if (streaming) _mm_sfence();
+}
+
+// AMD's `rep movsb` goes byte by byte if the target lies just past the source, within their pages.
+bool is_aliased(const std::byte* to, const std::byte* from) {
+  const auto distance =
+      reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
+  return distance % 4096 - 1 < cache_line - 1;
+}
+#else
+constexpr unsigned kinds_of_store = 1;
 #endif
 
-void bulk_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+constinit thread_local Copier own_copier;
+
+}  // namespace
+
+void copy_with([[maybe_unused]] Stores stores, std::byte* to, const std::byte* from,
+               std::size_t bytes) {
 #if defined(__x86_64__)
-  if (bytes >= least_for_loop && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2"))
-    return copy_by_loop(to, from, bytes);
+  if (bytes >= cache_line && __builtin_cpu_supports("avx2")) {
+    if (stores == Stores::streaming) return copy_by_lines<true>(to, from, bytes);
+    if (stores == Stores::vector || is_aliased(to, from))
+      return copy_by_lines<false>(to, from, bytes);
+    asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
+    return;
+  }
 #endif
-  std::memcpy(to, from, bytes);
+  if (bytes != 0) std::memcpy(to, from, bytes);
+}
+
+bool Copier::waive_copy(std::size_t bytes) {
+  Tuner& tuner = tuners_.of(bytes);
+  if (kinds_of_store == 1) return true;
+  if (static_cast<Stores>(tuner.best()) == Stores::streaming || !tuner.is_plain(kinds_of_store))
+    return false;
+  tuner.next(kinds_of_store);
+  return true;
+}
+
+void Copier::copy_large(std::byte* to, const std::byte* from, std::size_t bytes) {
+  Tuner& tuner = tuners_.of(bytes);
+  const Tuner::Turn turn = kinds_of_store > 1 ? tuner.next(kinds_of_store) : Tuner::Turn{};
+  const auto stores = static_cast<Stores>(turn.choice);
+  if (!turn.timed()) return copy_with(stores, to, from, bytes);
+
+  full_fence();
+  const auto start = std::chrono::steady_clock::now();
+  copy_with(stores, to, from, bytes);
+  full_fence();
+  const std::chrono::duration<float, std::nano> time = std::chrono::steady_clock::now() - start;
+  tuner.record(turn, time.count() * handicap_of(stores) / static_cast<float>(bytes));
+}
+
+void bulk_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  own_copier.copy(to, from, bytes);
 }
 
 }  // namespace mpix::threads

@@ -1,11 +1,67 @@
-// Copies a piece of a message whose lines may lie in another core's cache.
+// The copy engine, for bytes that pass from one core to another.
+//
+// Which stores are fastest depends on the processor, and on whether the two cores share a cache.
+// So the engine times them as it goes.
+//
+// Let the core that wrote the data copy it. The source then stays in the cache where it will be
+// written again, and the target can be written without being fetched. Between cores that share no
+// cache, that is up to 2.5 times as fast as a copy by the reader, which uses plain_copy().
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "threads/tuner.hpp"
 
 namespace mpix::threads {
 
-// As memcpy. Meant for pieces that fit a cache.
+// Below this, the C library's copy is as good as any.
+inline constexpr std::size_t least_bulk_bytes = 2048;
+
+enum class Stores : std::uint8_t {
+  vector,     // a loop, which fetches each line ahead of time
+  string,     // `rep movsb`, which on some processors writes whole lines without fetching them
+  streaming,  // by way of memory, past all caches
+};
+
+// As memcpy, which it is on processors that offer no choice. A later release store publishes the
+// bytes, whatever the stores.
+void copy_with(Stores stores, std::byte* to, const std::byte* from, std::size_t bytes);
+
+// By how much to multiply the time of such a copy, for what it costs its reader later.
+constexpr float handicap_of(Stores stores) { return stores == Stores::streaming ? 1.4F : 1; }
+
+// Learns the best stores for one route, such as that into one peer's ring. Not thread-safe.
+class Copier {
+ public:
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+    if (bytes >= least_bulk_bytes) return copy_large(to, from, bytes);
+    if (bytes != 0) std::memcpy(to, from, bytes);
+  }
+
+  // If the next copy of that size would be an untimed one through the caches, leaves it to the
+  // caller and returns true.
+  bool waive_copy(std::size_t bytes);
+
+ private:
+  void copy_large(std::byte* to, const std::byte* from, std::size_t bytes);
+
+  Tuners tuners_;
+};
+
+// As memcpy, through the calling thread's own Copier. Pass a whole run at once: a trial spans three
+// calls, and is fair only if the same buffers come again within it.
 void bulk_copy(std::byte* to, const std::byte* from, std::size_t bytes);
+
+// As memcpy, for bytes that the calling core will read. The C library's `rep movsb` is several
+// times slower than a loop between some addresses that are not aligned alike.
+inline void plain_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  const auto distance =
+      reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
+  if (bytes >= least_bulk_bytes && distance % 64 != 0) [[unlikely]]
+    return copy_with(Stores::vector, to, from, bytes);
+  std::memcpy(to, from, bytes);
+}
 
 }  // namespace mpix::threads

@@ -36,7 +36,11 @@ struct ThreadRank {
   if (Communicator* found = communicator_handles.find(handle)) [[likely]]
     return found;
   if (handle == tworld_handle) return binding.tworld;
-  return handle == MPI_COMM_WORLD ? binding.world : nullptr;
+  if (handle == MPI_COMM_WORLD) return binding.world;
+  for (const ThreadRank* rank = thread_ranks; rank != nullptr; rank = rank->next) {
+    if (rank->handle == handle) return rank->communicator;
+  }
+  return nullptr;
 }
 
 }  // namespace mpix::core

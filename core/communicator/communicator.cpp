@@ -88,7 +88,7 @@ void Communicator::set_error_handler(ErrorHandler::Pointer handler) {
 
 Peer& Communicator::look_up(int rank) {
   Peer& peer = endpoint_.peers().get(peers()[rank].contact);
-  recent_[static_cast<unsigned>(rank) % recent_.size()] = {rank, &peer};
+  recent_.add(rank, peer);
   return peer;
 }
 

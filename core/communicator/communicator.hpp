@@ -8,6 +8,7 @@
 #include "core/communicator/error_handler.hpp"
 #include "core/communicator/roster.hpp"
 #include "core/endpoint/endpoint.hpp"
+#include "core/endpoint/peer_cache.hpp"
 
 namespace mpix::core {
 
@@ -90,10 +91,7 @@ class Communicator final : public Client {
     return recent != nullptr ? *recent : look_up(rank);
   }
   // Null unless the rank is valid and was used lately.
-  [[gnu::always_inline]] Peer* recent_peer(int rank) const {
-    const Recent& recent = recent_[static_cast<unsigned>(rank) % recent_.size()];
-    return recent.rank == rank ? recent.peer : nullptr;
-  }
+  [[gnu::always_inline]] Peer* recent_peer(int rank) const { return recent_.find(rank); }
 
   bool awaits(int source, net::Address peer) const override;
   void strike_peers(std::unordered_set<net::Address>& addresses) const override;
@@ -109,11 +107,6 @@ class Communicator final : public Client {
   static inline void (*before_destruction)(const Communicator&) = nullptr;
 
  private:
-  struct Recent {
-    int rank = MPI_PROC_NULL;
-    Peer* peer = nullptr;
-  };
-
   Communicator(Endpoint& endpoint, Membership membership, ErrorHandler::Pointer handler);
   ~Communicator() override;
   Peer& look_up(int rank);
@@ -122,7 +115,7 @@ class Communicator final : public Client {
   int peer_count_ = 0;
   MPI_Comm handle_ = MPI_COMM_NULL;
   Membership membership_;
-  std::array<Recent, 16> recent_;
+  PeerCache recent_;
   ErrorHandler::Pointer handler_;
   Communicator* local_part_ = nullptr;
 

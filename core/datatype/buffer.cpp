@@ -1,66 +1,18 @@
-// Copies between two layouts in one pass. Packing is the case where one of them is a single run.
+// Copies between two layouts in one pass.
 #include "core/datatype/buffer.hpp"
 
 #include <algorithm>
 #include <cstdint>
 
-#include "core/datatype/cursor.hpp"
+#include "core/datatype/moves.hpp"
+#include "core/datatype/packing.hpp"
 #include "core/error.hpp"
 
 namespace mpix::core {
 namespace {
 
-[[gnu::always_inline]] inline void move(std::uintptr_t from, std::uintptr_t to, std::size_t bytes) {
-  std::memcpy(reinterpret_cast<void*>(to), reinterpret_cast<const void*>(from), bytes);
-}
-
-// Moves from `width` to twice that many bytes, by two moves that may overlap.
-template <std::size_t width>
-[[gnu::always_inline]] inline void move_ends(std::uintptr_t from, std::uintptr_t to,
-                                             std::size_t bytes) {
-  move(from, to, width);
-  move(from + bytes - width, to + bytes - width, width);
-}
-
-// A call of memcpy would cost more than a short block does.
-[[gnu::always_inline]] inline void move_block(std::uintptr_t from, std::uintptr_t to,
-                                              std::size_t bytes) {
-  if (bytes > 64) return move(from, to, bytes);
-  if (bytes > 32) return move_ends<32>(from, to, bytes);
-  if (bytes > 16) return move_ends<16>(from, to, bytes);
-  if (bytes >= 8) return move_ends<8>(from, to, bytes);
-  if (bytes >= 4) return move_ends<4>(from, to, bytes);
-  if (bytes >= 2) return move_ends<2>(from, to, bytes);
-  move(from, to, 1);
-}
-
-// A `fixed` size of 0 stands for any.
-template <std::size_t fixed>
-void move_blocks_of(Blocks from, Blocks to, std::size_t size, std::size_t count) {
-  const auto move_one = [size](std::uintptr_t source, std::uintptr_t target) {
-    fixed != 0 ? move(source, target, fixed) : move_block(source, target, size);
-  };
-  if (from.places || to.places) {
-    for (std::size_t index = 0; index < count; ++index) {
-      move_one(from.base + (from.places ? from.places[index] : index * from.stride),
-               to.base + (to.places ? to.places[index] : index * to.stride));
-    }
-    return;
-  }
-#pragma GCC unroll 4
-  for (; count != 0; --count, from.base += from.stride, to.base += to.stride)
-    move_one(from.base, to.base);
-}
-
-void move_blocks(const Blocks& from, const Blocks& to, std::size_t size, std::size_t count) {
-  switch (size) {
-    case 1: return move_blocks_of<1>(from, to, size, count);
-    case 4: return move_blocks_of<4>(from, to, size, count);
-    case 8: return move_blocks_of<8>(from, to, size, count);
-    case 16: return move_blocks_of<16>(from, to, size, count);
-    default: return move_blocks_of<0>(from, to, size, count);
-  }
-}
+using moves::move_block;
+using moves::move_blocks;
 
 // How many of the cursor's blocks fit into `room` bytes. Mostly all do, which spares a division.
 std::size_t blocks_within(const Cursor& cursor, std::size_t room) {
@@ -106,6 +58,14 @@ void copy_scattered(const Buffer& from, std::size_t from_offset, const Buffer& i
                     std::size_t into_offset, std::size_t bytes) {
   const Piece from_layout = layout_of(from);
   const Piece into_layout = layout_of(into);
+  if (into_layout.is_run() && from_layout.depth <= most_packed_depth) {
+    return pack_layout(from_layout, from.origin, from_offset,
+                       {into.origin + into_layout.offset + into_offset, bytes});
+  }
+  if (from_layout.is_run() && into_layout.depth <= most_packed_depth) {
+    return unpack_layout({from.origin + from_layout.offset + from_offset, bytes}, into_layout,
+                         into.origin, into_offset);
+  }
   Cursor source(from_layout, from.origin, from_offset);
   Cursor target(into_layout, into.origin, into_offset);
   while (bytes != 0) {

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "core/datatype/datatype.hpp"
+#include "threads/bulk_copy.hpp"
 
 namespace mpix::core {
 
@@ -55,14 +56,14 @@ inline void pack(const Buffer& from, std::size_t offset, std::span<std::byte> in
   if (into.empty()) return;
   if (!from.contiguous()) [[unlikely]]
     return copy_scattered(from, offset, bytes_at(into.data(), into.size()), 0, into.size());
-  std::memcpy(into.data(), from.data() + offset, into.size());
+  threads::plain_copy(into.data(), from.data() + offset, into.size());
 }
 
 inline void unpack(std::span<const std::byte> from, const Buffer& into, std::size_t offset) {
   if (from.empty()) return;
   if (!into.contiguous()) [[unlikely]]
     return copy_scattered(bytes_at(from.data(), from.size()), 0, into, offset, from.size());
-  std::memcpy(into.data() + offset, from.data(), from.size());
+  threads::plain_copy(into.data() + offset, from.data(), from.size());
 }
 
 // Copies once, whatever the two layouts.
@@ -70,7 +71,7 @@ inline void copy(const Buffer& from, const Buffer& into, std::size_t offset, std
   if (bytes == 0) return;
   if (!from.contiguous() || !into.contiguous()) [[unlikely]]
     return copy_scattered(from, offset, into, offset, bytes);
-  std::memcpy(into.data() + offset, from.data() + offset, bytes);
+  threads::plain_copy(into.data() + offset, from.data() + offset, bytes);
 }
 
 }  // namespace mpix::core

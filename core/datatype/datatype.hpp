@@ -58,11 +58,24 @@ class alignas(64) Datatype {
       drop_hold();
   }
 
+  // The same for the messages of an endpoint, which is a holder. Holders count on cache lines of
+  // their own, so that those who share a type do not contend for it.
+  enum class Holder : std::uint32_t {};
+  static Holder new_holder();
+  void retain(Holder holder) const {
+    if (counted_) add_hold(holder);
+  }
+  void release(Holder holder) const {
+    if (counted_) drop_hold(holder);
+  }
+
  private:
   friend struct LearntDatatype;
   const Datatype* learnt_element() const;
   void add_hold() const;
   void drop_hold() const;
+  void add_hold(Holder holder) const;
+  void drop_hold(Holder holder) const;
 
   MPI_Datatype handle_{};
   bool dense_ = true;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/datatype/decode.hpp"
+#include "core/datatype/hold_count.hpp"
 #include "core/error.hpp"
 #include "core/handle_table.hpp"
 #include "net/base.hpp"
@@ -22,8 +23,7 @@ struct LearntDatatype : Datatype {
 
   LayoutStore store;
   DecodedType root;
-  // The table has one hold. Apart from the rest, which every message reads.
-  alignas(64) mutable std::atomic<std::size_t> holds{1};
+  mutable HoldCount holds;  // the table is the owner
   mutable const LearntDatatype* next_released = nullptr;
 };
 
@@ -58,6 +58,16 @@ void add_permanent(MPI_Datatype handle, Arithmetic arithmetic) {
   });
 }
 
+const LearntDatatype& learnt(const Datatype* type) {
+  return *static_cast<const LearntDatatype*>(type);
+}
+
+void note_released(const LearntDatatype& type) {
+  type.next_released = released.load();
+  while (!released.compare_exchange_weak(type.next_released, &type)) {
+  }
+}
+
 [[gnu::cold]] const Datatype& learn(MPI_Datatype handle, TypeSlot* slot) {
   if (handle == MPI_DATATYPE_NULL) fail(MPI_ERR_TYPE, "the datatype is MPI_DATATYPE_NULL");
   const auto shown = abi::number_of(handle);
@@ -77,21 +87,25 @@ void add_permanent(MPI_Datatype handle, Arithmetic arithmetic) {
 }  // namespace
 
 const Datatype* Datatype::learnt_element() const {
-  const MPI_Datatype element = static_cast<const LearntDatatype*>(this)->root.element;
+  const MPI_Datatype element = learnt(this).root.element;
   return element != MPI_DATATYPE_NULL ? &find_datatype(element) : nullptr;
 }
 
-void Datatype::add_hold() const {
-  static_cast<const LearntDatatype*>(this)->holds.fetch_add(1, std::memory_order_relaxed);
+Datatype::Holder Datatype::new_holder() {
+  static constinit std::atomic<std::uint32_t> made{0};
+  return Holder{++made | 1U << 31};
+}
+
+void Datatype::add_hold() const { learnt(this).holds.add(); }
+void Datatype::add_hold(Holder holder) const {
+  learnt(this).holds.add(static_cast<std::uint32_t>(holder));
 }
 
 void Datatype::drop_hold() const {
-  const auto* type = static_cast<const LearntDatatype*>(this);
-  // Acquire and release, so that every holder's reads precede the deletion.
-  if (type->holds.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
-  type->next_released = released.load();
-  while (!released.compare_exchange_weak(type->next_released, type)) {
-  }
+  if (learnt(this).holds.drop()) note_released(learnt(this));
+}
+void Datatype::drop_hold(Holder holder) const {
+  if (learnt(this).holds.drop(static_cast<std::uint32_t>(holder))) note_released(learnt(this));
 }
 
 void free_released_datatypes() {
@@ -173,7 +187,7 @@ bool note_free(MPI_Datatype handle) {
     fail(MPI_ERR_TYPE, "datatype {:#x} was already freed", abi::number_of(handle));
   if (slot->references == 0 || --slot->references > 0) return true;
   const LearntDatatype* type = slot->type.exchange(nullptr);
-  if (type != nullptr && type->holds.fetch_sub(1, std::memory_order_acq_rel) != 1) {
+  if (type != nullptr && !type->holds.drop_owners()) {
     ++slot->lingering;
     return false;
   }

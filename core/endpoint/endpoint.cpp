@@ -60,7 +60,7 @@ void Endpoint::cancel(Request& request) {
   if (request.complete()) return;
   if (request.kind == Request::Kind::receive) {
     matcher_.cancel(request);
-  } else if (request.is_rendezvous()) {
+  } else if (request.kind == Request::Kind::send && request.is_rendezvous()) {
     rendezvous_.cancel(request);
     pending_.set(PendingWork::cancels, true);
   }

@@ -24,10 +24,9 @@ std::size_t Matcher::truncate(Request& receive, std::size_t sent) {
 
 void Matcher::accept(Request& receive, Key key, net::Address from, PacketKind kind,
                      std::span<const std::byte> payload) {
-  Rts rts;
-  std::memcpy(&rts, payload.data(), sizeof rts);
+  const Rts rts = *rts_in(kind, payload);
   note_match(receive, key, rts.bytes);
-  endpoint_.rendezvous().accept(receive, from, kind, rts);
+  endpoint_.rendezvous().accept(receive, from, kind, rts, payload);
 }
 
 void Matcher::take(Request& receive, UnexpectedMessage& message) {
@@ -85,7 +84,7 @@ bool Matcher::on_eager(const Packet& packet) {
 
 // An RTS is kept even in a freed context, since its sender may still cancel it.
 bool Matcher::on_rts(const Packet& packet) {
-  if (packet.payload.size() != sizeof(Rts)) return true;
+  if (!rts_in(packet.kind(), packet.payload)) return true;
   endpoint_.rendezvous().make_room();
   auto* receive = static_cast<Request*>(posted_.take(packet.key()));
   if (receive == nullptr) return keep_unexpected(packet);
@@ -113,7 +112,7 @@ void Matcher::on_cancel(const Packet& packet) {
     return rts && rts->transfer == request->transfer && message->from == packet.from;
   };
   // Programs cancel their oldest sends first, or their newest, so the search comes from both ends.
-  KeyedItem* front = unexpected_.find(packet.key());
+  KeyedItem* front = unexpected_.chain_of(packet.key());
   for (KeyedItem* back = front; front != nullptr; front = front->next) {
     back = back->previous;
     KeyedItem* const found = is_it(front) ? front : is_it(back) ? back : nullptr;

@@ -12,19 +12,21 @@ namespace mpix::core {
 
 class Endpoint;
 
-// The envelope of the first four holds a message's key. In the other kinds of the rendezvous
+// The envelope of the first five holds a message's key. In the other kinds of the rendezvous
 // protocol, `first` is the number of the transfer at the endpoint that gets the packet.
 enum class PacketKind : std::uint8_t {
-  eager,          // a whole message
-  rts,            // request to send: the data comes once a receive has matched
-  rts_with_rkey,  // the same, and the receiver may fetch the data itself
-  cancel,         // asks the receiver to drop an RTS
-  cts,            // clear to send: stream `second` bytes to the transfer that the payload names
-  data,           // the next bytes of a stream
-  copy_help,      // asks a sender in this process to copy a share of the data
-  ack,            // the sender's buffer is no longer needed
-  cancel_ack,     // the RTS was dropped before any receive matched it
-  first_free,     // higher folders number their kinds from here
+  eager,            // a whole message
+  rts,              // request to send: the data comes once a receive has matched
+  rts_with_rkey,    // the same, and the receiver may fetch the data itself
+  rts_with_data,    // a whole synchronous message, and then the number of its transfer
+  cancel,           // asks the receiver to drop an RTS
+  cts,              // clear to send: stream `second` bytes to the transfer that the payload names
+  data,             // the next bytes of a stream
+  copy_invitation,  // lets a sender in this process copy `second` bytes into the receiver's buffer
+  copy_report,      // how much of such a copy the other side has made
+  ack,              // the sender's buffer is no longer needed
+  cancel_ack,       // the RTS was dropped before any receive matched it
+  first_free,       // higher folders number their kinds from here
 };
 inline constexpr std::size_t packet_kinds = 32;
 

@@ -6,13 +6,14 @@
 namespace mpix::core {
 
 void Peer::stage(const Region& from, std::size_t offset, std::span<std::byte> payload) const {
+  threads::Copier& copier = local->copier();
   if (from.layout == nullptr)
-    return local->stager().copy(payload.data(), from.data + offset, payload.size());
-  if (local->stager().waive_copy()) return from.read(offset, payload);
+    return copier.copy(payload.data(), from.data + offset, payload.size());
+  if (copier.waive_copy(payload.size())) return from.read(offset, payload);
   // Streaming stores need whole lines.
   std::array<std::byte, net::local::Ring::max_payload> packed;
   from.read(offset, std::span(packed).first(payload.size()));
-  local->stager().copy(payload.data(), packed.data(), payload.size());
+  copier.copy(payload.data(), packed.data(), payload.size());
 }
 
 Error Peer::loss() const {

@@ -43,12 +43,15 @@ struct Peer {
                                    std::size_t offset, std::size_t bytes) {
     return emit(
         envelope, bytes, [&](std::span<std::byte> payload) __attribute__((always_inline)) {
-          if (bytes >= net::local::Stager::least_bytes && local != nullptr) {
-            stage(from, offset, payload);
-          } else {
-            from.read(offset, payload);
-          }
+          fill(payload, from, offset);
         });
+  }
+  // Copies a part of the region to the start of a packet's payload.
+  [[gnu::always_inline]] void fill(std::span<std::byte> payload, const Region& from,
+                                   std::size_t offset) const {
+    if (payload.size() >= threads::least_bulk_bytes && local != nullptr)
+      return stage(from, offset, payload);
+    from.read(offset, payload);
   }
   void stage(const Region& from, std::size_t offset, std::span<std::byte> payload) const;
 
@@ -81,6 +84,8 @@ struct Peer {
   IntrusiveQueue<Transfer> transfers;  // those that have a step to take
   std::list<Reply> replies;
   net::Contact contact;
+  threads::Tuners copy_tuners;     // for large messages to a peer in this process
+  std::uint32_t copy_reports = 0;  // counts its reports of shared copies
   std::string why_lost;
 };
 

@@ -49,7 +49,9 @@ class PostedQueue {
       }
     }
     auto* first = static_cast<PostedReceive*>(list_);
-    if (first == nullptr || first->key != message || !wanted(*first)) return nullptr;
+    if (first == nullptr || (first->key != message && !matches(first->key, message)) ||
+        !wanted(*first))
+      return nullptr;
     return &unlink(list_);
   }
 

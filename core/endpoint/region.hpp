@@ -30,7 +30,7 @@ inline constexpr std::size_t few_bytes = 32;
 [[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from,
                                               std::size_t bytes) {
   if (bytes <= few_bytes) return copy_few_bytes(to, from, bytes);
-  std::memcpy(to, from, bytes);
+  threads::plain_copy(to, from, bytes);
 }
 
 // A contiguous buffer becomes plain bytes, and no longer depends on its datatype.

@@ -1,14 +1,14 @@
 // The protocol for large and synchronous messages, whose data moves once a receive has matched.
 //
-// Between threads both sides copy straight from buffer to buffer. Otherwise the receiver fetches
-// the data through the link, or, where that cannot be done, has it streamed in packets.
+// A synchronous message that fits a packet travels in its RTS. Between threads, a larger one is
+// copied from buffer to buffer (shared_copy.hpp). Otherwise the receiver fetches the data through
+// the link, or, where that cannot be done, has it streamed in packets.
 #pragma once
 
-#include <atomic>
 #include <list>
-#include <unordered_map>
 
 #include "core/endpoint/peer.hpp"
+#include "core/endpoint/transfer.hpp"
 
 namespace mpix::core {
 
@@ -16,7 +16,7 @@ namespace mpix::core {
 struct Rts {
   std::uint64_t bytes = 0;
   std::uint64_t transfer = 0;
-  net::RemoteKey rkey;  // from a thread of this process: the address of its SharedCopy
+  net::RemoteKey rkey;  // from a thread of this process: the key of a SharedCopy
 };
 
 // It carries the sender's card: the receiver may have freed all communicators that held one.
@@ -25,58 +25,22 @@ struct CancelRequest {
   net::Card sender;
 };
 
-// Nothing for an eager message.
-inline std::optional<Rts> rts_in(const UnexpectedMessage& message) {
-  if (message.kind == static_cast<std::uint8_t>(PacketKind::eager)) return {};
+// Nothing for an eager message, or a payload of the wrong size.
+inline std::optional<Rts> rts_in(PacketKind kind, std::span<const std::byte> payload) {
   Rts rts;
-  std::memcpy(&rts, message.payload().data(), sizeof rts);
+  if (kind == PacketKind::rts_with_data) {
+    if (payload.size() < sizeof rts.transfer) return {};
+    rts.bytes = payload.size() - sizeof rts.transfer;
+    std::memcpy(&rts.transfer, payload.data() + rts.bytes, sizeof rts.transfer);
+    return rts;
+  }
+  if (kind == PacketKind::eager || payload.size() != sizeof rts) return {};
+  std::memcpy(&rts, payload.data(), sizeof rts);
   return rts;
 }
-
-// A copy that two threads make together. It lies in the sender's transfer, which ends only when
-// the receiver has seen the last chunk copied and sent its ACK.
-struct alignas(64) SharedCopy {
-  Region from;
-  Region into;
-  std::size_t bytes = 0;
-  std::size_t chunk = 0;
-  std::atomic<std::size_t> claimed{0};  // in chunks
-  std::atomic<std::size_t> copied{0};   // in bytes
-};
-
-// One side of one message. Packets and fetches change the state; step() acts on it.
-struct Transfer {
-  enum class State : std::uint8_t {
-    // The sender's.
-    rts_sent,    // waits for the receiver
-    cancel_due,  // must ask the receiver to drop its RTS
-    helping,     // may claim chunks of the shared copy
-    streaming,
-    sent,         // must withdraw its rkey
-    withdrawing,  // completes its request once the peer can no longer reach the buffer
-    // The receiver's.
-    matched,    // must choose how the data comes
-    copying,    // claims chunks, then waits for those of the sender
-    fetching,   // waits for the link
-    cts_due,    // must ask for a stream
-    receiving,  // waits for packets
-    received,   // must complete its request
-    ack_due,    // must tell the sender
-  };
-
-  State state{};
-  bool queued = false;
-  Transfer* next = nullptr;
-  std::uint64_t number = 0;
-  Request* request = nullptr;
-  Peer* peer = nullptr;
-  net::Address from{};
-  std::uint64_t counterpart = 0;  // its number at the other side
-  std::optional<net::RemoteKey> rkey;
-  std::size_t bytes = 0;
-  std::size_t moved = 0;  // bytes streamed, or chunks that this side claimed
-  SharedCopy copy;
-};
+inline std::optional<Rts> rts_in(const UnexpectedMessage& message) {
+  return rts_in(static_cast<PacketKind>(message.kind), message.payload());
+}
 
 // Called under the endpoint's lock.
 class Rendezvous {
@@ -87,18 +51,17 @@ class Rendezvous {
   void prepare(Request& send, Peer& peer);
   bool send_rts(Request& send, Peer& peer);
   void cancel(Request& send);
-  const Peer* peer_of(const Request& send) const {
-    return transfers_.at(send.extras->transfer).peer;
-  }
+  const Peer* peer_of(const Request& send) const { return transfers_.find(send.transfer())->peer; }
 
   // After this, one call of accept() cannot fail.
   void make_room() {
-    if (spare_ == nullptr) spare_ = &add(Transfer::State::matched);
+    if (spare_ == nullptr) spare_ = &transfers_.add(Transfer::State::matched);
   }
   bool involves(net::Address peer) const;
 
   // These send nothing, so they may be called in the middle of a poll.
-  void accept(Request& receive, net::Address from, PacketKind kind, const Rts& rts);
+  void accept(Request& receive, net::Address from, PacketKind kind, const Rts& rts,
+              std::span<const std::byte> payload);
   void handle(const Packet& packet);
   void fetched(void* cookie, bool succeeded);
 
@@ -112,19 +75,49 @@ class Rendezvous {
   bool settle_cancels();
 
  private:
-  enum class Step : std::uint8_t { blocked, again, parked, finished };
+  enum class Step : std::uint8_t {
+    blocked,   // so are all behind it
+    deferred,  // others go first, and it comes again in the next poll
+    again,
+    parked,
+    finished,
+  };
 
-  Transfer& add(Transfer::State state);
   void enter(Transfer& transfer, Transfer::State state);
+  void complete(Transfer& transfer);
+  void end(Transfer& transfer);
   Step step(Transfer& transfer);
   Step choose(Transfer& transfer);
-  Step copy_chunk(Transfer& transfer, SharedCopy& copy);
   Step stream(Transfer& transfer);
   void take_data(Transfer& transfer, std::span<const std::byte> payload);
 
+  template <class Value>
+  static bool send_value(Peer& peer, const net::Envelope& envelope, const Value& value) {
+    return peer.emit(envelope, sizeof value, [&](std::span<std::byte> payload) {
+      std::memcpy(payload.data(), &value, sizeof value);
+    });
+  }
+  template <class Value>
+  static bool tell(const Transfer& transfer, PacketKind kind, const Value& value,
+                   std::uint64_t second = 0) {
+    return send_value(*transfer.peer,
+                      {transfer.counterpart, second, static_cast<std::uint8_t>(kind)}, value);
+  }
+
+  // These are in rendezvous_in_process.cpp.
+  void offer_copy(Transfer& transfer);
+  Step accept_copy(Transfer& transfer);
+  void take_invitation(Transfer& transfer, const Packet& packet);
+  void take_report(Transfer& transfer, const Packet& packet);
+  Step share(Transfer& transfer);
+  bool report(Transfer& transfer);
+  Step await_report(Transfer& transfer);
+  void complete_if_copied(Transfer& transfer);
+
   Endpoint& endpoint_;
-  std::unordered_map<std::uint64_t, Transfer> transfers_;
-  std::uint64_t numbered_ = 0;
+  TransferTable transfers_;
+  std::uint32_t open_pushes_ = 0;  // its shared copies as a sender
+  std::uint32_t pushed_chunks_ = 0;
   IntrusiveQueue<Transfer> new_;
   Transfer* spare_ = nullptr;
   std::list<std::uint64_t> open_cancels_;

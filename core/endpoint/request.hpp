@@ -34,7 +34,6 @@ struct RequestExtras {
   std::optional<Error> error;
   std::unique_ptr<Persistent> persistent;
   UnexpectedMessage* message = nullptr;  // of a matched probe
-  std::uint64_t transfer = 0;            // of a send that waits for its receiver
 };
 
 // Holds MPI_ERR_NO_MEM for all requests that have failed without memory for extras of their own.
@@ -61,14 +60,11 @@ struct alignas(64) Request : PostedReceive {
   bool complete() const { return state.load(std::memory_order_acquire) == State::complete; }
   MPI_Request handle() const { return abi::Request::make(index); }
   RequestExtras& extend();
-  // A pending request holds its region's datatype.
-  void set_region(const Region& buffer) {
-    region = buffer;
-    if (buffer.layout != nullptr) [[unlikely]]
-      buffer.layout->retain();
-  }
-  // Whether it is a send that waits for its receiver.
-  bool is_rendezvous() const { return extras && extras->transfer != 0; }
+  // For a send that the Sender has taken: the number of its transfer, or 0 if it does not wait for
+  // its receiver. That shares the place of a receive's order.
+  std::uint64_t transfer() const { return order; }
+  void set_transfer(std::uint64_t number) { order = number; }
+  bool is_rendezvous() const { return transfer() != 0; }
 
   std::atomic<State> state{State::unused};
   Kind kind = Kind::send;

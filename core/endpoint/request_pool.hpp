@@ -36,11 +36,21 @@ class RequestPool {
     return request;
   }
 
+  // A pending request holds its region's datatype.
+  void set_region(Request& request, const Region& region) const {
+    request.region = region;
+    if (region.layout != nullptr) [[unlikely]]
+      region.layout->retain(holder_);
+  }
+  void clear_region(Request& request) const {
+    if (request.region.layout != nullptr) [[unlikely]]
+      std::exchange(request.region.layout, nullptr)->release(holder_);
+  }
+
   void complete(Request& request) {
     if (request.wakes_task) [[unlikely]]
       wake_task(request);
-    if (request.region.layout != nullptr) [[unlikely]]
-      std::exchange(request.region.layout, nullptr)->release();
+    clear_region(request);
     if (request.detached) [[unlikely]]
       return release(request);
     request.state.store(Request::State::complete, std::memory_order_release);
@@ -89,6 +99,7 @@ class RequestPool {
   }
 
   KeyedItem* unused_ = nullptr;
+  Datatype::Holder holder_ = Datatype::new_holder();
   Endpoint& endpoint_;
   std::vector<Request*> chunks_;
 };

@@ -20,6 +20,7 @@ void Sender::schedule(Peer& peer) {
 }
 
 void Sender::start(Request& send, Peer& peer, bool synchronous) {
+  send.set_transfer(0);
   if (peer.lost()) return endpoint_.fail_for(peer, send);
   ++peer.messages;
   peer.bytes += send.region.bytes;
@@ -29,10 +30,7 @@ void Sender::start(Request& send, Peer& peer, bool synchronous) {
       if (peer.backlog.empty() && endpoint_.rendezvous().send_rts(send, peer)) return;
     } catch (const std::bad_alloc&) {
       // If it has been prepared, the backlog will send its RTS.
-      if (!send.is_rendezvous()) {
-        endpoint_.requests().discard(send);
-        throw;
-      }
+      if (!send.is_rendezvous()) throw;
     }
   }
   peer.backlog.push(send);

@@ -12,7 +12,7 @@ class Sender {
  public:
   explicit Sender(Endpoint& endpoint) : endpoint_(endpoint) {}
 
-  // Takes a pending request with its key and region.
+  // Takes a pending request with its key and region. If it throws, the request is the caller's.
   void start(Request& send, Peer& peer, bool synchronous);
   // For packet handlers. The packet goes after the poll, in order with other replies to that peer.
   void queue_reply(net::Contact to, const net::Envelope& envelope,

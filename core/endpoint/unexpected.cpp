@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/endpoint/posted.hpp"
+#include "core/endpoint/region.hpp"
 
 namespace mpix::core {
 
@@ -30,69 +31,84 @@ std::size_t allocation_of(int size_class) {
 
 }  // namespace
 
+void* UnexpectedQueue::Spares::take(std::size_t size) {
+  if (first == nullptr) return ::operator new(size);
+  bytes -= size;
+  return std::exchange(first, first->next);
+}
+
+void UnexpectedQueue::Spares::keep(KeyedItem* block, std::size_t size) {
+  if (bytes >= pool_bytes) return ::operator delete(block);
+  block->next = std::exchange(first, block);
+  bytes += size;
+}
+
+void UnexpectedQueue::Spares::clear() {
+  while (first != nullptr) ::operator delete(std::exchange(first, first->next));
+}
+
 UnexpectedQueue::~UnexpectedQueue() {
   while (UnexpectedMessage* message = oldest_) {
     remove(*message);
     ::operator delete(message);
   }
-  for (Spares& spares : spares_) {
-    while (spares.first != nullptr)
-      ::operator delete(std::exchange(spares.first, spares.first->next));
-  }
+  for (Spares& spares : spares_) spares.clear();
+  spare_entries_.clear();
 }
 
 UnexpectedMessage& UnexpectedQueue::add(Key key, net::Address from, std::uint8_t kind,
                                         std::span<const std::byte> payload) {
   const int size = size_class(payload.size());
   Spares& spares = spares_[size];
-  void* memory = spares.first;
-  const bool pooled = memory != nullptr || bytes_ < pool_bytes;
-  if (memory != nullptr) {
-    spares.first = spares.first->next;
-    spares.bytes -= allocation_of(size);
-  } else {
-    memory =
-        ::operator new(pooled ? allocation_of(size) : sizeof(UnexpectedMessage) + payload.size());
-  }
+  const bool pooled = spares.first != nullptr || bytes_ < pool_bytes;
+  void* memory = pooled ? spares.take(allocation_of(size))
+                        : ::operator new(sizeof(UnexpectedMessage) + payload.size());
   auto* message = new (memory) UnexpectedMessage{
       {key}, newest_, nullptr, nullptr, from, static_cast<std::uint32_t>(payload.size()),
       kind,  pooled};
-  std::copy(payload.begin(), payload.end(), reinterpret_cast<std::byte*>(message + 1));
+  copy_bytes(reinterpret_cast<std::byte*>(message + 1), payload.data(), payload.size());
   (newest_ != nullptr ? newest_->newer : oldest_) = message;
   newest_ = message;
   for (UnexpectedMessage*& first : unindexed_) {
     if (first == nullptr) first = message;
   }
-  table_.push(*message);
   bytes_ += message->footprint();
   deepest_ = std::max(deepest_, ++depth_);
   return *message;
 }
 
 UnexpectedMessage*& UnexpectedQueue::first_unindexed(Key receive) {
-  if (receive.source() != MPI_ANY_SOURCE) return unindexed_[0];
-  return unindexed_[receive.tag() != MPI_ANY_TAG ? 1 : 2];
+  return unindexed_[(receive.source() == MPI_ANY_SOURCE ? 2 : 0) +
+                    (receive.tag() == MPI_ANY_TAG ? 1 : 0)];
 }
 
 void UnexpectedQueue::index_next(Key receive) {
   UnexpectedMessage*& message = first_unindexed(receive);
+  if (!receive.has_wildcard()) return table_.push(*std::exchange(message, message->newer));
   const Key key(message->key.context,
                 receive.source() == MPI_ANY_SOURCE ? MPI_ANY_SOURCE : message->key.source(),
                 receive.tag() == MPI_ANY_TAG ? MPI_ANY_TAG : message->key.tag());
-  message->entries = new WildcardEntry{{key}, message, message->entries};
+  message->entries = new (spare_entries_.take(sizeof(WildcardEntry)))
+      WildcardEntry{{key}, message, message->entries};
   table_.push(*message->entries);
   message = message->newer;
 }
 
 UnexpectedMessage* UnexpectedQueue::search(Key receive) {
-  if (!receive.has_wildcard()) return static_cast<UnexpectedMessage*>(*table_.find(receive));
   UnexpectedMessage*& next = first_unindexed(receive);
   if (next != oldest_) {
-    if (KeyedItem* entry = *table_.find(receive))
-      return static_cast<WildcardEntry*>(entry)->message;
+    if (KeyedItem* item = *table_.find(receive)) {
+      return receive.has_wildcard() ? static_cast<WildcardEntry*>(item)->message
+                                    : static_cast<UnexpectedMessage*>(item);
+    }
   }
   while (next != nullptr && !matches(receive, next->key)) index_next(receive);
   return next;
+}
+
+UnexpectedMessage* UnexpectedQueue::chain_of(Key key) {
+  while (first_unindexed(key) != nullptr) index_next(key);
+  return static_cast<UnexpectedMessage*>(*table_.find(key));
 }
 
 std::vector<UnexpectedMessage*> UnexpectedQueue::all_in(Context context) {
@@ -105,11 +121,11 @@ std::vector<UnexpectedMessage*> UnexpectedQueue::all_in(Context context) {
 }
 
 void UnexpectedQueue::remove(UnexpectedMessage& message) {
-  table_.remove(message);
+  if (message.previous != nullptr) table_.remove(message);
   while (WildcardEntry* entry = message.entries) {
     message.entries = entry->sibling;
     table_.remove(*entry);
-    delete entry;
+    spare_entries_.keep(entry, sizeof *entry);
   }
   for (UnexpectedMessage*& first : unindexed_) {
     if (first == &message) first = message.newer;
@@ -121,11 +137,9 @@ void UnexpectedQueue::remove(UnexpectedMessage& message) {
 }
 
 void UnexpectedQueue::recycle(UnexpectedMessage& message) {
+  if (!message.pooled) return ::operator delete(&message);
   const int size = size_class(message.bytes);
-  Spares& spares = spares_[size];
-  if (!message.pooled || spares.bytes >= pool_bytes) return ::operator delete(&message);
-  message.next = std::exchange(spares.first, &message);
-  spares.bytes += allocation_of(size);
+  spares_[size].keep(&message, allocation_of(size));
 }
 
 }  // namespace mpix::core

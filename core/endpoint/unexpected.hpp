@@ -29,9 +29,9 @@ struct UnexpectedMessage : KeyedItem {
   bool over_budget = false;  // see FlowControl
 };
 
-// Messages are hashed on their own keys. A search with wildcards walks them in order of arrival,
-// and hashes each that it passes under the key that would have matched it. So no message is passed
-// twice by one kind of search, and programs that never pass one pay nothing.
+// A search walks the messages in order of arrival, and hashes each that it passes under the key
+// that would have matched it. So no message is passed twice by one kind of search, and programs
+// that never pass one pay nothing.
 class UnexpectedQueue {
  public:
   UnexpectedQueue() = default;
@@ -45,6 +45,8 @@ class UnexpectedQueue {
 
   // The oldest that the receive matches.
   UnexpectedMessage* find(Key receive) { return empty() ? nullptr : search(receive); }
+  // The oldest with that very key. All others with it follow through `next`.
+  UnexpectedMessage* chain_of(Key key);
   std::vector<UnexpectedMessage*> all_in(Context context);
   void remove(UnexpectedMessage& message);
   // Takes back the memory of one that was removed.
@@ -56,7 +58,12 @@ class UnexpectedQueue {
   std::size_t deepest() const { return deepest_; }
 
  private:
+  // Blocks of memory of one size.
   struct Spares {
+    void* take(std::size_t size);
+    void keep(KeyedItem* block, std::size_t size);
+    void clear();
+
     KeyedItem* first = nullptr;
     std::size_t bytes = 0;
   };
@@ -68,12 +75,13 @@ class UnexpectedQueue {
   KeyTable table_;
   UnexpectedMessage* oldest_ = nullptr;
   UnexpectedMessage* newest_ = nullptr;
-  // For searches with any tag, with any source, and with both.
-  std::array<UnexpectedMessage*, 3> unindexed_{};
+  // For searches with no wildcard, with any tag, with any source, and with both.
+  std::array<UnexpectedMessage*, 4> unindexed_{};
   std::size_t bytes_ = 0;
   std::size_t depth_ = 0;
   std::size_t deepest_ = 0;
   std::array<Spares, 32> spares_;  // by the logarithm of the room for a payload
+  Spares spare_entries_;
 };
 
 }  // namespace mpix::core

@@ -6,14 +6,30 @@ namespace mpix::core {
 using Kind = Request::Kind;
 using State = Request::State;
 
-Request& start_pending_send(Communicator& communicator, const Region& from, Partner to,
-                            bool synchronous) {
+void send_with(Request& send, const Region& from, Partner to, bool synchronous) {
+  Communicator& communicator = communicator_of(send);
   Endpoint& endpoint = communicator.endpoint();
   Peer& peer = communicator.peer(to.rank);
-  Request& send = endpoint.requests().create(Kind::send, communicator, State::pending);
   send.key = {context_of(communicator, to), communicator.rank(), to.tag};
-  send.set_region(from);
-  endpoint.sender().start(send, peer, synchronous);
+  endpoint.requests().set_region(send, from);
+  try {
+    endpoint.sender().start(send, peer, synchronous);
+  } catch (...) {
+    endpoint.requests().clear_region(send);
+    throw;
+  }
+}
+
+Request& start_pending_send(Communicator& communicator, const Region& from, Partner to,
+                            bool synchronous) {
+  RequestPool& requests = communicator.endpoint().requests();
+  Request& send = requests.create(Kind::send, communicator, State::pending);
+  try {
+    send_with(send, from, to, synchronous);
+  } catch (...) {
+    requests.discard(send);
+    throw;
+  }
   return send;
 }
 
@@ -70,7 +86,7 @@ Request& start_matched_receive(Request& message, const Region& into) {
   // The one step that can fail comes first, so that the message can still be received afterwards.
   if (rts_in(*message.extras->message)) message.endpoint->rendezvous().make_room();
   message.kind = Kind::receive;
-  message.set_region(into);
+  message.endpoint->requests().set_region(message, into);
   message.endpoint->matcher().take(message, *std::exchange(message.extras->message, nullptr));
   return message;
 }

@@ -26,6 +26,8 @@ inline constexpr Outcome from_nobody{MPI_PROC_NULL, MPI_ANY_TAG};
 // Under the lock, for a message that could not go at once.
 Request& start_pending_send(Communicator& communicator, const Region& from, Partner to,
                             bool synchronous);
+// Under the lock: the same with a pending request of the caller's, which is unchanged if it throws.
+void send_with(Request& send, const Region& from, Partner to, bool synchronous);
 // Under the lock. Releases a complete request, and throws its error.
 [[noreturn]] void finish_with_error(Request& request);
 
@@ -68,7 +70,7 @@ inline Request& start_send(Communicator& communicator, const Region& from, Partn
     return receive;
   }
   receive.key = {context_of(communicator, from), from.rank, from.tag};
-  receive.set_region(into);
+  endpoint.requests().set_region(receive, into);
   endpoint.matcher().post(receive);
   return receive;
 }

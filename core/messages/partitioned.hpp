@@ -1,4 +1,5 @@
-// Partitioned sends and receives. Each of the sender's partitions travels as soon as it is ready.
+// Partitioned sends and receives. Each of the sender's partitions travels as soon as it is ready,
+// unless they are so small that they are better sent as one message, with the last.
 #pragma once
 
 #include "core/messages/partitioned_matching.hpp"
@@ -36,10 +37,15 @@ class PartitionedSend final : public Partitioned {
  private:
   void notify(PartitionedNotice::Stage stage);
   Task round();
+  Pending send_partition(int partition);
+  void send_all();
 
   PartitionedNotice notice_;
+  bool as_one_ = false;
   std::vector<Pending> sends_;
-  std::vector<std::atomic<bool>> marked_;
+  // A partition is ready when its mark is the round's number. Pready works under the lock.
+  std::vector<std::uint8_t> marks_;
+  std::uint8_t round_ = 0;
   std::atomic<int> unready_{0};
 };
 
@@ -54,12 +60,15 @@ class PartitionedReceive final : public Partitioned {
 
  private:
   Task round(Outcome& outcome);
-  Task receive_partition(int partition, std::byte* copy);
-  void note_arrival(std::size_t offset, std::size_t bytes);
+  Task receive_partitions(std::byte* copy);
+  Request& receive_all(Request::Kind kind);
 
   PartitionedClaim claim_;
-  std::shared_ptr<PartitionedMatcher> matcher_;    // null for MPI_PROC_NULL
-  std::vector<std::atomic<std::size_t>> missing_;  // bytes, for each partition
+  std::shared_ptr<PartitionedMatcher> matcher_;  // null for MPI_PROC_NULL
+  bool as_one_ = false;                          // known from the end of the first round
+  // Under the lock: the receives of the sender's partitions, while they go straight to the buffer.
+  std::span<const Pending> posted_;
+  bool all_arrived_ = false;
 };
 
 }  // namespace mpix::core

@@ -16,7 +16,7 @@ namespace mpix::core {
 struct PartitionedNotice {
   enum class Stage : int { initialised, started, freed };
 
-  Context context{};  // of the pair's own; in it, a partition's tag is its number
+  Context context{};  // of the pair's own; a partition that travels alone has its number as tag
   std::uint64_t partition_bytes = 0;
   int partitions = 0;
   Stage stage = Stage::initialised;

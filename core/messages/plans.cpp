@@ -25,11 +25,10 @@ class MessagePlan final : public Persistent {
 };
 
 Task exchange_task(Communicator& communicator, Half out, Half in, bool replace, Outcome& outcome) {
-  std::vector<std::byte> copy;
+  std::unique_ptr<std::byte[]> copy;
   if (replace) {
-    copy.resize(out.region.bytes);
-    out.region.read(0, copy);
-    out.region = bytes_at(copy.data(), copy.size());
+    copy = packed_copy_of(out.region);
+    out.region = bytes_at(copy.get(), out.region.bytes);
   }
   // The send goes first, since the partner is waiting for it.
   Pending send(try_send(communicator, out.region, out.partner));
@@ -45,6 +44,16 @@ SendBuffer& own_send_buffer() {
 }
 
 void exchange(Communicator& communicator, Half out, Half in, bool replace, MPI_Status* status) {
+  Request* receive = nullptr;
+  {
+    const Endpoint::Guard guard(communicator.endpoint().lock());
+    if (send_at_once(communicator, out.region, out.partner))
+      receive = &post_receive(communicator, in.region, in.partner);
+  }
+  if (receive != nullptr) {
+    wait(*receive);
+    return finish(*receive, status);
+  }
   // Also a truncated receive has a status.
   struct Report {
     ~Report() { write_status(outcome, status); }

@@ -58,7 +58,7 @@ template <bool tiny, class... Handle>
           copy_few_bytes(into, data, bytes);
         });
   } else {
-    link->stager().copy(link->reserve(bytes), data, bytes);
+    link->copier().copy(link->reserve(bytes), data, bytes);
     link->commit(envelope);
   }
   ((*request = endpoint.requests()

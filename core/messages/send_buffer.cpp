@@ -6,6 +6,12 @@
 
 namespace mpix::core {
 
+std::unique_ptr<std::byte[]> packed_copy_of(const Region& region) {
+  auto copy = std::make_unique_for_overwrite<std::byte[]>(region.bytes);
+  region.read(0, {copy.get(), region.bytes});
+  return copy;
+}
+
 SendBuffer& SendBuffer::of_process() {
   static auto* const instance = new SendBuffer;
   return *instance;
@@ -34,9 +40,10 @@ bool SendBuffer::take_room(std::size_t bytes) {
   return false;
 }
 
-Task SendBuffer::deliver(Communicator& communicator, std::vector<std::byte> copy, Partner to) {
-  co_await Pending(try_send(communicator, bytes_at(copy.data(), copy.size()), to));
-  used_ -= copy.size() + MPI_BSEND_OVERHEAD;
+Task SendBuffer::deliver(Communicator& communicator, std::unique_ptr<std::byte[]> copy,
+                         std::size_t bytes, Partner to) {
+  co_await Pending(try_send(communicator, bytes_at(copy.get(), bytes), to));
+  used_ -= bytes + MPI_BSEND_OVERHEAD;
 }
 
 void SendBuffer::send(Communicator& communicator, const Region& from, Partner to) {
@@ -55,10 +62,9 @@ void SendBuffer::send(Communicator& communicator, const Region& from, Partner to
          "in use",
          needed, size_.load(), used_.load());
   }
-  std::vector<std::byte> copy(from.bytes);
-  from.read(0, copy);
-  core::detach(launch(communicator, Request::Kind::compound,
-                      [&](Outcome&) { return deliver(communicator, std::move(copy), to); }));
+  core::detach(launch(communicator, Request::Kind::compound, [&](Outcome&) {
+    return deliver(communicator, packed_copy_of(from), from.bytes, to);
+  }));
 }
 
 }  // namespace mpix::core

@@ -8,6 +8,8 @@
 
 namespace mpix::core {
 
+std::unique_ptr<std::byte[]> packed_copy_of(const Region& region);
+
 // The buffer's size bounds the messages that wait, but their copies lie on the heap: the base
 // manages the process's buffer itself, for the sends on its own communicators.
 class SendBuffer {
@@ -23,7 +25,8 @@ class SendBuffer {
 
  private:
   bool take_room(std::size_t bytes);
-  Task deliver(Communicator& communicator, std::vector<std::byte> copy, Partner to);
+  Task deliver(Communicator& communicator, std::unique_ptr<std::byte[]> copy, std::size_t bytes,
+               Partner to);
 
   std::mutex mutex_;
   std::span<std::byte> memory_;

@@ -30,6 +30,8 @@ class Pending {
 
   bool complete() const { return request_ == nullptr || request_->complete(); }
 
+  Request& request() const { return *request_; }
+
   struct Awaiter {
     bool operator()() const { return pending.complete(); }
     bool await_ready() const { return pending.request_ == nullptr; }

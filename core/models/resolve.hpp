@@ -21,9 +21,8 @@ Communicator* resolve_slowly(MPI_Comm handle, Use use);
     return found;
   if (!abi::Comm::is_ours(handle)) {
     if (binding.self == nullptr) return nullptr;
-  } else if (handle == tworld_handle && binding.tworld != nullptr) {
-    return binding.tworld;
   }
+  if (Communicator* bound = resolve_quickly(handle)) return bound;
   return resolve_slowly(handle, use);
 }
 

@@ -50,7 +50,7 @@ bool Origin::try_send(Target& target, const Outgoing& packet) {
   header.segments = static_cast<std::uint8_t>(packet.segments.size());
   const std::size_t data = packet.operand_bytes;
   const auto fill = [&](std::span<std::byte> payload) {
-    if (data >= net::local::Stager::least_bytes && target.peer.local != nullptr) {
+    if (data >= threads::least_bulk_bytes && target.peer.local != nullptr) {
       target.peer.stage(packet.operand, packet.position, payload.first(data));
     } else if (data != 0) {
       packet.operand.read(packet.position, payload.first(data));

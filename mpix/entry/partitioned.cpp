@@ -29,12 +29,13 @@ void plan(const void* buffer, int partitions, MPI_Count count, MPI_Datatype type
 
 template <class Side>
 Side& side_of(Request& request) {
-  auto* side = request.extras ? dynamic_cast<Side*>(request.extras->persistent.get()) : nullptr;
-  if (side == nullptr) {
+  // Both sides are final classes, and a dynamic_cast would be half of the cost of MPI_Pready.
+  core::Persistent* plan = request.extras ? request.extras->persistent.get() : nullptr;
+  if (plan == nullptr || typeid(*plan) != typeid(Side)) {
     core::fail(MPI_ERR_REQUEST, "the request is not a partitioned {}",
                std::is_same_v<Side, PartitionedSend> ? "send" : "receive");
   }
-  return *side;
+  return static_cast<Side&>(*plan);
 }
 
 int ready_range(Forward base, int first, int last, MPI_Request handle) {

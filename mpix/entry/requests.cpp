@@ -76,9 +76,35 @@ int test_all(Forward base, int count, MPI_Request* handles, int* flag, MPI_Statu
                           : base();
 }
 
+// Where the first complete operation is, if only null handles and valid ones of ours precede it.
+// Unlike a RequestArray it looks no further, and polls only once.
+std::optional<int> first_complete(std::span<const MPI_Request> handles) {
+  const auto is_live = [](MPI_Request handle) { return handle != MPI_REQUEST_NULL; };
+  bool polled = false;
+  for (auto handle = std::find_if(handles.begin(), handles.end(), is_live); handle != handles.end();
+       handle = std::find_if(handle + 1, handles.end(), is_live)) {
+    Request* request = core::find_request(*handle);
+    if (request == nullptr || request->kind == Request::Kind::message || request->detached) break;
+    const Request* operation = operation_of(*request);
+    if (operation == nullptr) continue;
+    if (!operation->complete() && !std::exchange(polled, true)) operation->endpoint->progress();
+    if (operation->complete()) return static_cast<int>(handle - handles.begin());
+  }
+  return {};
+}
+
 template <bool block>
 int take_any(Forward base, int count, MPI_Request* handles, int* index, int* flag,
              MPI_Status* status) {
+  if (count > 0 && handles != nullptr && index != nullptr && flag != nullptr &&
+      abi::is_status_argument(status)) {
+    if (const auto found = first_complete({handles, static_cast<std::size_t>(count)})) {
+      *index = *found;
+      *flag = 1;
+      conclude(checked_request(handles[*found]), handles[*found], status);
+      return MPI_SUCCESS;
+    }
+  }
   RequestArray array(base.call(), count, handles);
   if (!array.has_ours()) return base();
   return array.take_any(block, required(index, "index"), required(flag, "flag"),

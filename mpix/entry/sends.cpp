@@ -79,11 +79,11 @@ int detach_buffer(Forward base, void* address, Count* bytes) {
 }  // namespace
 
 MPIX_ENTRY_WITH_LARGE(Send, 6, WithQuickSends<send<SendMode::standard>>)
-MPIX_ENTRY_WITH_LARGE(Rsend, 6, OnCommunicator<send<SendMode::standard>>)
+MPIX_ENTRY_WITH_LARGE(Rsend, 6, WithQuickSends<send<SendMode::standard>>)
 MPIX_ENTRY_WITH_LARGE(Ssend, 6, OnCommunicator<send<SendMode::synchronous>>)
 MPIX_ENTRY_WITH_LARGE(Bsend, 6, OnCommunicator<send<SendMode::buffered>>)
 MPIX_ENTRY_WITH_LARGE(Isend, 7, WithQuickSends<request_send<SendMode::standard>>)
-MPIX_ENTRY_WITH_LARGE(Irsend, 7, OnCommunicator<request_send<SendMode::standard>>)
+MPIX_ENTRY_WITH_LARGE(Irsend, 7, WithQuickSends<request_send<SendMode::standard>>)
 MPIX_ENTRY_WITH_LARGE(Issend, 7, OnCommunicator<request_send<SendMode::synchronous>>)
 MPIX_ENTRY_WITH_LARGE(Ibsend, 7, OnCommunicator<request_send<SendMode::buffered>>)
 MPIX_ENTRY_WITH_LARGE(Send_init, 7, OnCommunicator<request_send<SendMode::standard, true>>)

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::uint32_t packets_for_offer = 16;
 constexpr std::uint32_t packets_between_reviews = 1024;
+constexpr std::uint32_t bytes_for_area = 1 << 20;
 
 // Stands in for the mailbox of a peer whose segment is gone. Nothing but its flag is ever used.
 Mailbox& closed_mailbox() {
@@ -43,13 +44,13 @@ std::byte* LocalLink::reserve_slowly() {
     if (!port_.sink_) port_.sink_ = std::make_unique<Ring>();
     own_ring_ = false;
     ring_ = port_.sink_.get();
-    end_ = Ring::after({}, bytes_);
+    end_ = ring_->after({}, bytes_);
     return ring_->payload(end_, bytes_);
   }
   if (own_ring_) {
     consumed_ = ring_->consumed();
     if (other_process_) threads::acquire_from_other_process();
-    if (Ring::fits(Ring::after(end_, bytes_), consumed_)) return reserve(bytes_);
+    if (ring_->fits(ring_->after(end_, bytes_), consumed_)) return reserve(bytes_);
   } else if (ring_->claim(bytes_, end_)) {
     if (other_process_) threads::acquire_from_other_process();
     return ring_->payload(end_, bytes_);
@@ -107,6 +108,7 @@ bool LocalPort::forget(Address peer) {
   if (!link.peer_gone()) return false;
   if (link.lent_ring_ >= 0) take_back(link.lent_ring_);
   std::erase(blocked_, &link);
+  if (const int area = area_of(link); area >= 0) area_holders_[area] = nullptr;
   links_.erase(peer);
   return true;
 }
@@ -156,6 +158,36 @@ void LocalPort::read(Ring& ring, Receiver& receiver, std::uint32_t limit) {
                });
 }
 
+void LocalPort::read_lent(int ring, Receiver& receiver) {
+  read(mailbox_.rings[ring], receiver, batch);
+  const std::uint32_t bytes = mailbox_.rings[ring].consumed().byte;
+  if (bytes - loans_[ring].bytes_at_last_look < bytes_for_area) return;
+  loans_[ring].bytes_at_last_look = bytes;
+  if (mailbox_.rings[ring].capacity() == Ring::data_bytes) look_for_area(ring);
+}
+
+int LocalPort::area_of(const LocalLink& link) const {
+  const auto* const found = std::find(area_holders_.begin(), area_holders_.end(), &link);
+  return found != area_holders_.end() ? static_cast<int>(found - area_holders_.begin()) : -1;
+}
+
+// A holder keeps its area until another peer wants it while the holder has no ring.
+void LocalPort::look_for_area(int ring) {
+  LocalLink& borrower = *loans_[ring].borrower;
+  for (int area = 0; area < Mailbox::area_count && area_of(borrower) < 0; ++area) {
+    const LocalLink* holder = area_holders_[area];
+    if ((holder == nullptr || holder->lent_ring_ < 0) &&
+        segment_->mapping().reserve(mailbox_.area(area).data(), mailbox_.area(area).size())) {
+      area_holders_[area] = &borrower;
+    }
+  }
+  if (area_of(borrower) >= 0) return borrower.send_notice(recall, ring);
+  for (const LocalLink* holder : area_holders_) {
+    if (holder != nullptr && holder->lent_ring_ >= 0 && is_idle(holder->lent_ring_))
+      ask_back(holder->lent_ring_);
+  }
+}
+
 bool LocalPort::read_inbox(Receiver& receiver) {
   const std::uint32_t taken = mailbox_.inbox.consume(
       batch, [&](Address from, const Envelope& envelope, std::span<const std::byte> payload) {
@@ -195,6 +227,8 @@ void LocalPort::count_inbox_packet(Address from) {
     const auto ring = loan - loans_.begin();
     if (loan == loans_.end() || !segment_->mapping().reserve(&mailbox_.rings[ring], sizeof(Ring)))
       return;
+    const int area = area_of(*link);
+    mailbox_.rings[ring].use_area(area >= 0 ? mailbox_.area(area) : std::span<std::byte>());
     loan->borrower = link;
     link->lent_ring_ = static_cast<int>(ring);
   }
@@ -205,19 +239,26 @@ void LocalPort::count_inbox_packet(Address from) {
 void LocalPort::review_loans(Receiver& receiver) {
   since_review_ = 0;
   for (int ring = 0; ring < Mailbox::ring_count; ++ring) {
-    Loan& loan = loans_[ring];
-    if (loan.borrower == nullptr) continue;
-    const bool entered = (polled_rings_.load(std::memory_order_relaxed) >> ring & 1) != 0;
-    const Position now = mailbox_.rings[ring].consumed();
-    if (std::exchange(loan.at_last_review, now) != now) continue;
-    if (!loan.borrower->peer_closed()) {
-      // The offer may have found no room, and only a ring that was entered can be left.
-      loan.borrower->send_notice(entered ? recall : offer, ring);
+    if (loans_[ring].borrower == nullptr || !is_idle(ring)) continue;
+    if (!loans_[ring].borrower->peer_closed()) {
+      ask_back(ring);
     } else if (mailbox_.inbox.all_consumed()) {
       // A closed peer cannot answer, and none of its marks is still on the way.
       end_loan(ring, receiver);
     }
   }
+}
+
+// Since this was last asked.
+bool LocalPort::is_idle(int ring) {
+  const Position now = mailbox_.rings[ring].consumed();
+  return std::exchange(loans_[ring].at_last_review, now) == now;
+}
+
+// The offer may have found no room, and only a ring that was entered can be left.
+void LocalPort::ask_back(int ring) {
+  const bool entered = (polled_rings_.load(std::memory_order_relaxed) >> ring & 1) != 0;
+  loans_[ring].borrower->send_notice(entered ? recall : offer, ring);
 }
 
 // What is left in the ring precedes whatever its borrower has since put in the inbox.

@@ -2,7 +2,8 @@
 //
 // A peer starts on the mailbox's inbox. When it proves busy, the owner offers it a ring, and
 // recalls a ring that has fallen idle if others want one. The peer marks each switch in the inbox,
-// which keeps its packets in order, and neither side ever waits for the other.
+// which keeps its packets in order, and neither side ever waits for the other. A ring that
+// carries much data is recalled too, and offered again with a larger area for its payloads.
 #pragma once
 
 #include <array>
@@ -11,8 +12,8 @@
 #include <vector>
 
 #include "net/local/segment.hpp"
-#include "net/local/stager.hpp"
 #include "net/transport.hpp"
+#include "threads/bulk_copy.hpp"
 
 namespace mpix::net::local {
 
@@ -25,8 +26,8 @@ class LocalLink final : public Link {
   [[gnu::always_inline]] std::byte* reserve(std::size_t bytes) override {
     bytes_ = bytes;
     if (own_ring_) [[likely]] {
-      const Position end = Ring::after(end_, bytes);
-      if (Ring::fits(end, consumed_)) [[likely]] {
+      const Position end = ring_->after(end_, bytes);
+      if (ring_->fits(end, consumed_)) [[likely]] {
         end_ = end;
         return ring_->payload(end, bytes);
       }
@@ -43,7 +44,7 @@ class LocalLink final : public Link {
 
   // Whether reserve() would succeed without a call.
   bool has_own_room(std::size_t bytes) const {
-    return own_ring_ && Ring::fits(Ring::after(end_, bytes), consumed_);
+    return own_ring_ && ring_->fits(ring_->after(end_, bytes), consumed_);
   }
 
   // A shorter way for a payload that fits a cell, which fill(pointer) writes.
@@ -62,9 +63,10 @@ class LocalLink final : public Link {
     wake_peer();
   }
 
-  Stager& stager() { return stager_; }
+  threads::Copier& copier() { return copier_; }
   void wake_peer() { mailbox_->doorbell.ring(); }
   bool has_ring() const { return own_ring_; }
+  std::size_t capacity() const { return ring_->capacity(); }
 
  private:
   friend class LocalPort;
@@ -85,7 +87,7 @@ class LocalLink final : public Link {
   bool blocked_ = false;
   bool other_process_;  // the peer is in another process
 
-  Stager stager_;
+  threads::Copier copier_;
   LocalPort& port_;
   std::shared_ptr<Segment> segment_;
   // The other direction: what the peer has sent to our inbox, and the ring that we lent it.
@@ -127,7 +129,7 @@ class LocalPort final : public Port {
             threads::sanitized && loans_[std::countr_zero(left)].borrower->other_process_;
         const Position before = ring.consumed();
         if (traced || !read_small(ring, quick)) {
-          read(ring, receiver, batch);
+          read_lent(std::countr_zero(left), receiver);
           if (ring.consumed() == before) [[unlikely]]
             continue;
         }
@@ -151,6 +153,7 @@ class LocalPort final : public Port {
   struct Loan {
     LocalLink* borrower = nullptr;
     Position at_last_review;
+    std::uint32_t bytes_at_last_look = 0;  // for an area
   };
 
   // A function of its own, without calls, so that its loop stays in registers.
@@ -162,6 +165,9 @@ class LocalPort final : public Port {
                               });
   }
   void read(Ring& ring, Receiver& receiver, std::uint32_t limit);
+  void read_lent(int ring, Receiver& receiver);
+  void look_for_area(int ring);
+  int area_of(const LocalLink& link) const;
   void note_origin(Address from) const {
     if (process_of(from) != process_of(address_)) threads::acquire_from_other_process();
   }
@@ -169,6 +175,8 @@ class LocalPort final : public Port {
   void answer(Address from, std::uint8_t notice, int ring);
   void count_inbox_packet(Address from);
   void review_loans(Receiver& receiver);
+  bool is_idle(int ring);
+  void ask_back(int ring);
   bool end_loan(int ring, Receiver& receiver);
   void take_back(int ring);
   void wake_peers();
@@ -181,6 +189,7 @@ class LocalPort final : public Port {
   std::shared_ptr<Segment> segment_;
   std::uint32_t index_;
   std::array<Loan, Mailbox::ring_count> loans_;
+  std::array<const LocalLink*, Mailbox::area_count> area_holders_{};
   std::unordered_map<Address, LocalLink> links_;
   Address inbox_blocker_{};
   std::vector<LocalLink*> blocked_;

@@ -54,21 +54,31 @@ class Ring {
   static constexpr std::size_t max_payload = data_bytes / 4;
 
   // The end of a packet that starts at `start`. A payload never wraps round.
-  static Position after(Position start, std::size_t bytes) {
+  Position after(Position start, std::size_t bytes) const {
     if (bytes <= Cell::room) return {start.cell + 1, start.byte};
-    const std::uint32_t left = data_bytes - start.byte % data_bytes;
+    const std::uint32_t left = capacity() - (start.byte & (capacity() - 1));
     const std::uint32_t length = padded(bytes);
     return {start.cell + 1, start.byte + length + (length > left ? left : 0)};
   }
 
-  static bool fits(Position end, Position consumed) {
-    return end.cell - consumed.cell <= cell_count && end.byte - consumed.byte <= data_bytes;
+  bool fits(Position end, Position consumed) const {
+    return end.cell - consumed.cell <= cell_count && end.byte - consumed.byte <= capacity();
   }
 
   // The payload of the packet that ends at `end`.
   std::byte* payload(Position end, std::size_t bytes) {
     if (bytes <= Cell::room) return cells_[(end.cell - 1) % cell_count].payload;
-    return data_ + (end.byte - padded(bytes)) % data_bytes;
+    return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(data_) + area_offset_ +
+                                        ((end.byte - padded(bytes)) & (capacity() - 1)));
+  }
+
+  std::uint32_t capacity() const { return data_bytes + extra_bytes_; }
+  // For the consumer, while the ring is empty and has no producer. Payloads then lie in that area,
+  // which follows the ring in its mapping and whose size is a power of two. Empty: its own again.
+  void use_area(std::span<std::byte> area) {
+    if (area.empty()) area = data_;
+    area_offset_ = static_cast<std::uint32_t>(area.data() - data_);
+    extra_bytes_ = static_cast<std::uint32_t>(area.size()) - data_bytes;
   }
 
   void publish(Position end, std::size_t bytes, Address from, const Envelope& envelope,
@@ -201,6 +211,8 @@ class Ring {
   alignas(2 * threads::cache_line) std::atomic<std::uint64_t> claimed_;
   alignas(2 * threads::cache_line) std::atomic<std::uint64_t> consumed_;
   std::atomic<bool> starved_;
+  alignas(2 * threads::cache_line) std::uint32_t area_offset_;
+  std::uint32_t extra_bytes_;
   alignas(2 * threads::cache_line) Cell cells_[cell_count];
   std::byte data_[data_bytes];
 };

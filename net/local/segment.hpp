@@ -1,6 +1,7 @@
 // The memory that holds mailboxes: private to the process, or shared with the node's others.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <bitset>
 #include <memory>
@@ -18,11 +19,20 @@ namespace mpix::net::local {
 // late packet harms nobody.
 struct Mailbox {
   static constexpr int ring_count = 16;
+  // Rings that carry much data get these areas for their payloads. A producer writes a line fastest
+  // once it has left the consumer's own cache, so together a mailbox's rings should exceed that.
+  static constexpr std::array<std::uint32_t, 5> area_starts{0, 4 << 18, 6 << 18, 7 << 18, 8 << 18};
+  static constexpr int area_count = area_starts.size() - 1;
+
+  std::span<std::byte> area(int index) {
+    return {areas + area_starts[index], areas + area_starts[index + 1]};
+  }
 
   threads::Doorbell doorbell;
   std::atomic<bool> closed;
   alignas(4096) Ring inbox;  // for first contact, and for all peers that have no ring
   Ring rings[ring_count];    // backed by memory only once they are lent to a peer
+  alignas(4096) std::byte areas[area_starts.back()];  // likewise
 };
 
 struct MailboxAddress {

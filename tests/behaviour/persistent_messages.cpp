@@ -178,6 +178,36 @@ RANKS_TEST(Partitioned, ParrivedIsTrueOnlyOfWhatIsThere) {
   channel.expect_delivery(0);
 }
 
+// The standard allows this, and MPICH does not do it.
+RANKS_TEST(Partitioned, ALargePartitionArrivesBeforeTheOthersAreReady, .endpoints_only = true) {
+  const Ring ring(comm, rank, size);
+  Channel channel(ring, 90000, 3, 5);
+  for (int round = 0; round < 2; ++round) {
+    channel.start(round);
+    EXPECT_MPI(MPI_Pready(2, channel.send));
+    EXPECT_MPI(poll([&](int* flag) { return MPI_Parrived(channel.receive, 4, flag); }));
+    EXPECT_EQ(memcmp(channel.inbox.data() + 72000, &channel.message[72000], 18000), 0);
+    int arrived = 1;
+    EXPECT_MPI(MPI_Parrived(channel.receive, 3, &arrived));
+    EXPECT_FALSE(arrived);
+    ring.meet();
+    EXPECT_MPI(MPI_Pready_range(0, 1, channel.send));
+    channel.expect_delivery(round);
+  }
+}
+
+RANKS_TEST(Partitioned, ManySmallPartitionsArriveRoundAfterRound) {
+  const Ring ring(comm, rank, size);
+  Channel channel(ring, 60000, 100, 3, 4);
+  for (int round = 0; round < 3; ++round) {
+    channel.start(round);
+    for (int partition = 100; partition-- > 0;) EXPECT_MPI(MPI_Pready(partition, channel.send));
+    EXPECT_MPI(poll([&](int* flag) { return MPI_Parrived(channel.receive, 1, flag); }));
+    channel.expect_delivery(round);
+    EXPECT_TRUE(describes(channel.status, ring.previous, 4, 60000));
+  }
+}
+
 RANKS_TEST(Partitioned, TheyMatchInTheOrderMadeAndNeverOrdinaryMessages) {
   const Ring ring(comm, rank, size);
   int value = 0;

@@ -110,6 +110,23 @@ TEST_P(LocalPorts, IdlePeersGiveWayToABusyOne) {
   expect_all_delivered();
 }
 
+TEST_P(LocalPorts, PeersThatSendMuchGetLargerAreasFromIdleOnes) {
+  for (int i = 0; i < 2 * Mailbox::area_count + 1; ++i) {
+    Station& sender = add();
+    for (int sent = 0; sent < 1000 && sender.link(hub).capacity() == Ring::data_bytes; ++sent) {
+      ASSERT_TRUE(sender.send(hub, Ring::max_payload - sent));
+      for (Station& station : stations) station.poll();
+    }
+    ASSERT_GT(sender.link(hub).capacity(), Ring::data_bytes) << i;
+    for (int lap = 0; lap < 3; ++lap) {
+      std::size_t held = 0;
+      while (sender.send(hub, 9001)) held += 9001;
+      EXPECT_GT(held, sender.link(hub).capacity() * 9 / 10);
+      expect_all_delivered();
+    }
+  }
+}
+
 TEST_P(LocalPorts, ClosedPeersGiveTheirRingsBackAndLoseNothing) {
   for (int i = 0; i < 2 * Mailbox::ring_count + 1; ++i) {
     Station& sender = add();

@@ -104,8 +104,8 @@ void stream(int producers, std::uint64_t each, TakeRoom take_room) {
 
 TEST(Ring, CarriesOneProducersStream) {
   stream(1, 30000, [](Ring& ring, std::size_t bytes, Position& end) {
-    if (!Ring::fits(Ring::after(end, bytes), ring.consumed())) return false;
-    end = Ring::after(end, bytes);
+    if (!ring.fits(ring.after(end, bytes), ring.consumed())) return false;
+    end = ring.after(end, bytes);
     return true;
   });
 }

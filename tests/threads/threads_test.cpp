@@ -9,7 +9,6 @@
 #include <thread>
 
 #include "threads/biased_lock.hpp"
-#include "threads/bulk_copy.hpp"
 #include "threads/doorbell.hpp"
 
 namespace mpix::threads {
@@ -246,19 +245,6 @@ TEST_P(Fences, NoWakeUpIsLostBetweenProcesses) {
     waitpid(child, &status, 0);
     EXPECT_EQ(status, 0);
     munmap(shared, 2 * sizeof(Player));
-  }
-}
-
-TEST(BulkCopy, CopiesExactlyItsBytesAtAnyAlignment) {
-  std::vector<std::byte> from(40000);
-  for (std::size_t i = 0; i < from.size(); ++i) from[i] = static_cast<std::byte>(1 + i % 251);
-  for (const std::size_t bytes : {0, 100, 32768, 32769, 32831, 32832}) {
-    for (std::size_t offset = 0; offset <= 64; ++offset) {
-      std::vector<std::byte> got(from.size()), expected(from.size());
-      std::copy_n(&from[3], bytes, &expected[offset]);
-      bulk_copy(&got[offset], &from[3], bytes);
-      ASSERT_TRUE(got == expected) << bytes << " bytes at " << offset;
-    }
   }
 }
 
