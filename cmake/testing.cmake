@@ -49,7 +49,7 @@ endfunction()
 # mpix_add_harness_program(target sources...): a program of RANKS_TESTs and PROCESS_TESTs.
 function(mpix_add_harness_program target)
   add_executable(${target} ${ARGN})
-  target_link_libraries(${target} PRIVATE mpix_harness mpix_polite_base)
+  target_link_libraries(${target} PRIVATE mpix_harness mpix_polite_base mpix_made_up_nodes)
   # The time goes in the library and the compiler, not in the tests' own code.
   # GoogleTest guards its macros against a dangling else, but g++ warns all the same.
   target_compile_options(${target} PRIVATE -O0 -Wno-dangling-else)
@@ -57,21 +57,26 @@ function(mpix_add_harness_program target)
 endfunction()
 
 # mpix_add_layout_test(target layout [PROCESSES n] [TRANSPORTS list] [LOCK kind] [SCALE factor]
-#                      [KEEP_ENDPOINTS] [FILTER pattern] [LABELS label...])
+#                      [NODE_PROCESSES n] [KEEP_ENDPOINTS] [FILTER pattern]
+#                      [ENVIRONMENT A=b...] [LABELS label...])
 # Runs a harness program in one layout. A layout with counts has one process for each.
 function(mpix_add_layout_test target layout)
-  cmake_parse_arguments(PARSE_ARGV 2 run "KEEP_ENDPOINTS" "PROCESSES;TRANSPORTS;LOCK;SCALE;FILTER"
-                        "LABELS")
+  cmake_parse_arguments(PARSE_ARGV 2 run "KEEP_ENDPOINTS"
+                        "PROCESSES;NODE_PROCESSES;TRANSPORTS;LOCK;SCALE;FILTER" "ENVIRONMENT;LABELS")
   string(REGEX REPLACE "^mpix_|_tests$" "" name ${target})
   string(REGEX REPLACE "[:,]" "-" name ${name}.${layout})
   set(arguments --layout=${layout})
   # Tests may make endpoints of their own, beyond those of the layout.
-  set(environment MPIX_MAX_ENDPOINTS=256)
+  set(environment MPIX_MAX_ENDPOINTS=256 ${run_ENVIRONMENT})
   if(run_PROCESSES)
     string(APPEND name -${run_PROCESSES})
   else()
     string(REGEX MATCHALL "[0-9]+" counts ${layout})
     list(LENGTH counts run_PROCESSES)
+  endif()
+  if(run_NODE_PROCESSES)
+    string(APPEND name .nodes)
+    list(APPEND environment TEST_NODE_PROCESSES=${run_NODE_PROCESSES})
   endif()
   if(run_TRANSPORTS)
     string(REPLACE "," "-" transports ${run_TRANSPORTS})

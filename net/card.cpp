@@ -4,6 +4,8 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "net/card_table.hpp"
+
 namespace mpix::net {
 namespace {
 
@@ -25,6 +27,12 @@ void forget(const Card* card) {
   if (found != directory().cards.end() && found->second.expired()) directory().cards.erase(found);
 }
 
+Contact find_remembered(Address address) {
+  const std::lock_guard lock(directory().mutex);
+  const auto found = directory().cards.find(address);
+  return found == directory().cards.end() ? nullptr : found->second.lock();
+}
+
 }  // namespace
 
 std::optional<TransportId> route(const Card& one, const Card& other) {
@@ -43,7 +51,7 @@ bool allows_direct_access(const Card& card) { return card.transports.has(Transpo
 bool allows_shared_memory(const Card& card) { return card.transports.has(TransportId::shm); }
 
 Contact remember_card(const Card& card) {
-  if (Contact known = find_card(card.address)) return known;
+  if (Contact known = find_remembered(card.address)) return known;
   // Made outside the lock, which its deleter takes.
   Contact made(new Card(card), forget);
   const std::lock_guard lock(directory().mutex);
@@ -54,9 +62,9 @@ Contact remember_card(const Card& card) {
 }
 
 Contact find_card(Address address) {
-  const std::lock_guard lock(directory().mutex);
-  const auto found = directory().cards.find(address);
-  return found == directory().cards.end() ? nullptr : found->second.lock();
+  if (Contact known = find_remembered(address)) return known;
+  const std::optional<Card> card = CardTable::find_published(address);
+  return card ? remember_card(*card) : nullptr;
 }
 
 }  // namespace mpix::net

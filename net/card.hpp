@@ -52,6 +52,8 @@ struct Card {
   Address address{};
   Process node{};  // the first process of the node
   TransportSet transports;
+  std::uint32_t package = 0;  // of its home, as the node numbers them
+  std::uint32_t cache = 0;    // likewise, the last-level cache
   std::array<std::byte, address_offset(all_transports.size())> port_addresses{};
 };
 
@@ -67,7 +69,7 @@ bool allows_shared_memory(const Card& card);
 using Contact = std::shared_ptr<const Card>;
 Contact remember_card(const Card& card);
 
-// Null when no communicator of this process holds that endpoint. Takes a process-wide lock.
+// Null unless the card is remembered, or in a published CardTable. Takes a process-wide lock.
 Contact find_card(Address address);
 
 }  // namespace mpix::net

@@ -33,6 +33,7 @@ class SharedMapping {
 
   const Name& name() const { return name_; }
   std::byte* data() const { return data_; }
+  std::size_t bytes() const { return bytes_; }
 
   // For the owner. Backs a part with memory now, so that touching it cannot raise SIGBUS. False
   // sets errno.

@@ -193,7 +193,9 @@ class Port {
 
   // Tests the network while `cards` are being made, with no lock held. All of their ports are
   // called in rounds, with `send` in the first call of each, until none returns a text. The text
-  // says whose probe has not arrived.
+  // says whose probe has not arrived. The nodes that have this transport form a ring, and `cards`
+  // are those of the nodes within `probe_reach` places of this one.
+  static constexpr int probe_reach = 12;
   virtual std::string probe(std::span<const Card> /*cards*/, bool /*send*/) { return {}; }
 
   // Opens the memory to remote reads and writes, for a window. Called by any thread, without the

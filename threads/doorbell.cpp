@@ -35,8 +35,10 @@ std::uint64_t Doorbell::take_signals(std::uint64_t bits) {
   return taken;
 }
 
-Doorbell::Ticket Doorbell::arm() {
+Doorbell::Ticket Doorbell::arm(Watch* watch) {
   const std::uint32_t word = word_.fetch_or(armed_flag) | armed_flag;
+  // Only now, since a ring of an unarmed bell would use up the request.
+  if (watch != nullptr) watch->enlist();
   fence_for_all(producers_);
   return Ticket{word};
 }

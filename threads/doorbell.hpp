@@ -9,6 +9,16 @@
 
 namespace mpix::threads {
 
+// Something whose producers ring only for those who have asked them to.
+class Watch {
+ public:
+  // Asks for one ring at the next change.
+  virtual void enlist() = 0;
+
+ protected:
+  ~Watch() = default;
+};
+
 // May live in shared memory. A sleeper arms it, looks for work once more, and sleeps. A producer
 // publishes its work and rings. The fences in arm() and ring() make sure that either the sleeper
 // sees the work or the producer sees the flag.
@@ -26,7 +36,11 @@ class Doorbell {
     }
   }
 
-  Ticket arm();
+  Ticket arm(Watch* watch = nullptr);
+  // If not, the bell is still armed, and the ticket serves for another sleep without a new fence.
+  bool rang_since(Ticket ticket) const {
+    return word_.load(std::memory_order_relaxed) != static_cast<std::uint32_t>(ticket);
+  }
   // Returns at once if the bell rang since arm(). May return early.
   void sleep(Ticket ticket, std::chrono::nanoseconds limit);
 

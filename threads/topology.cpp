@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
+#include <mutex>
 #include <stdexcept>
 
 namespace mpix::threads {
@@ -51,12 +52,20 @@ int distance(hwloc_topology_t topology, int thread, const std::string& device) {
   return hwloc_bitmap_weight(hwloc_get_root_obj(topology)->cpuset);
 }
 
+unsigned number_of_ancestor(hwloc_topology_t topology, int thread, hwloc_obj_type_t type) {
+  const hwloc_obj* found = hwloc_get_ancestor_obj_by_type(
+      topology, type, hwloc_get_pu_obj_by_os_index(topology, thread));
+  return found != nullptr ? found->logical_index : 0;
+}
+
 }  // namespace
 
 NodeTopology::NodeTopology(Devices devices) {
   hwloc_topology_t topology = nullptr;
   if (hwloc_topology_init(&topology) != 0) throw std::bad_alloc();
   topology_.reset(topology, hwloc_topology_destroy);
+  // Otherwise hwloc runs this thread on every core in turn, to ask each what it is.
+  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
   if (devices == Devices::find) {
     hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   }
@@ -70,6 +79,16 @@ NodeTopology::NodeTopology(Devices devices) {
     allowed.push_back(i);
   }
   allow(allowed);
+}
+
+const NodeTopology& NodeTopology::of_process(Devices devices) {
+  // Never destroyed: threads may outlive MPI.
+  static const NodeTopology* loaded[2] = {};
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  const NodeTopology*& wanted = loaded[devices == Devices::find || loaded[1] != nullptr ? 1 : 0];
+  if (wanted == nullptr) wanted = new NodeTopology(devices);
+  return *wanted;
 }
 
 NodeTopology NodeTopology::confined_to(const std::vector<int>& allowed) const {
@@ -104,6 +123,14 @@ void NodeTopology::allow(const std::vector<int>& allowed) {
 
 int NodeTopology::hardware_threads() const {
   return hwloc_get_nbobjs_by_type(topology_.get(), HWLOC_OBJ_PU);
+}
+
+unsigned NodeTopology::package_of(int index) const {
+  return number_of_ancestor(topology_.get(), home(index).front(), HWLOC_OBJ_PACKAGE);
+}
+
+unsigned NodeTopology::cache_of(int index) const {
+  return number_of_ancestor(topology_.get(), home(index).front(), HWLOC_OBJ_L3CACHE);
 }
 
 std::vector<int> NodeTopology::nearest_devices(int index,

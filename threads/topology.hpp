@@ -17,6 +17,10 @@ class NodeTopology {
   // Reads this machine, or the one that HWLOC_SYNTHETIC or HWLOC_XMLFILE describes.
   explicit NodeTopology(Devices devices = Devices::ignore);
 
+  // The one that the process has read. Finding devices takes a scan of the PCI bus, so it is read a
+  // second time if they are asked for only later.
+  static const NodeTopology& of_process(Devices devices);
+
   // The same node, for a process that was given those hardware threads.
   NodeTopology confined_to(const std::vector<int>& allowed) const;
 
@@ -32,6 +36,10 @@ class NodeTopology {
 
   // The allowed hardware threads of the process's index-th core, wrapping round.
   const std::vector<int>& home(int index) const { return cores_[index % cores_.size()].threads; }
+
+  // The node's numbers for the package of that home, and for its last-level cache.
+  unsigned package_of(int index) const;
+  unsigned cache_of(int index) const;
 
   // Which of the named devices, such as "mlx5_0", serves that home: the nearest, and equally near
   // ones in turn. The process's place among those of its node staggers the turns.

@@ -7,88 +7,89 @@ namespace {
 // With parts of this size on average, copies cost more than the ring's many steps.
 constexpr std::size_t least_ring_part = 8 * 1024;
 
-// Bruck's algorithm among the leaders: each packs the parts in order from its own team on, and
-// doubles the number of teams that it has in every round.
-Task allgather_through_leaders(Invocation call, Buffer from, PartOf into) {
-  TeamSync& sync = *call.sync;
-  const Teams& teams = call.teams();
-  const int own_start = teams.start(sync.team());
-  const auto rotated = [&](int index) {
-    return into(teams.rank_at((own_start + index) % call.size()));
-  };
-  const PackedParts packed(rotated, call.size());
-  check_fit(sync, from.bytes(), into(call.rank()).bytes(), call.rank());
-  co_await team_gather(sync, from, packed, 0);
-
-  const Column column = leaders(call);
+// Bruck's algorithm among the leaders: each has the parts in order from its own team on, and
+// doubles the number of teams that it has in every round. What does not arrive is zero, and so no
+// token.
+Task allgather_among_leaders(Column column, const PackedParts& packed) {
+  const Invocation& call = column.call;
   const int size = column.size();
   const auto ranks_in = [&](int first_teams) {
-    const int end = sync.team() + first_teams;
-    return teams.start(end % size) + end / size * call.size() - own_start;
+    const int end = column.index() + first_teams;
+    return call.teams().start(end % size) + end / size * call.size() -
+           call.teams().start(column.index());
   };
-  for (int have = 1; have < size && sync.member() == 0; have *= 2) {
+  for (int have = 1; have < size; have *= 2) {
     const int more = std::min(have, size - have);
     const int source = (column.index() + have) % size;
     const Buffer incoming = packed.between(ranks_in(have), ranks_in(have + more));
     Pending sent =
         column.send(packed.between(0, ranks_in(more)), (column.index() - have + size) % size);
     const Outcome outcome = co_await column.receive(incoming, source);
-    check_exact(sync, outcome.bytes, incoming.bytes(), column.rank(source));
+    check_complete(*call.sync, outcome, incoming, column.rank(source));
     co_await sent;
   }
+}
 
-  const auto shown = [&](int) { return packed.all(); };
-  const auto take = [&](int, PartOf leaders) {
-    const Buffer all = leaders(0);
-    check_exact(sync, all.bytes(), packed.all().bytes(), sync.rank_of(0));
-    if (all.bytes() == packed.all().bytes()) packed.unpack(all, rotated);
+Task allgather_through_leaders(Invocation call, Buffer from, const Parts& into) {
+  TeamSync& sync = *call.sync;
+  const Teams& teams = call.teams();
+  const bool leads = sync.member() == 0;
+  const int own_start = teams.start(sync.team());
+  const auto rotated = [&](int index) {
+    return into(teams.rank_at((own_start + index) % call.size()));
   };
-  co_await team_share(sync, shown, 0, take);
+  // Equal parts go from the leader's buffer straight to the others'.
+  const PackedParts packed(rotated, leads || !into.regular() ? call.size() : 0);
+  check_fit(sync, from.bytes(), into(call.rank()).bytes(), call.rank());
+  if (leads) std::fill_n(packed.all().origin, packed.between(0, sync.size()).count, std::byte{});
+  co_await team_gather(sync, from, packed, 0);
+  if (leads) co_await allgather_among_leaders(leaders(call), packed);
+  if (!into.regular()) co_await team_broadcast(sync, packed.all(), 0);
+  packed.unpack(rotated);
+  if (into.regular()) co_await team_broadcast(sync, joined(into, call.size()), 0);
 }
 
 // Each column passes one member's part of every team round a ring, between the users' buffers.
-// Then the members of a team copy from each other what the other columns brought.
-Task allgather_in_rings(Invocation call, Buffer from, PartOf into, std::size_t total) {
+// After each step the members of a team give each other what their columns have brought.
+Task allgather_in_rings(Invocation call, Buffer from, const Parts& into, std::size_t total) {
   TeamSync& sync = *call.sync;
   const std::uint64_t token = token_for(Collective::allgather, total);
   std::vector<std::uint64_t> tokens(call.size());
-  const auto token_of = [&](int rank) { return bytes_of(tokens[rank]); };
+  const Parts token_of(bytes_of(tokens[0]));
   co_await allgather_through_leaders(call, bytes_of(token), token_of);
   if (std::count(tokens.begin(), tokens.end(), token) != call.size()) {
     note_disagreement(sync);
     co_return;
   }
 
-  deliver(sync, from, into(call.rank()), call.rank());
+  const auto of_member = [&](int member) { return into(sync.rank_of(member)); };
+  co_await team_allgather(sync, from, of_member);
   const Teams& teams = call.teams();
   const Slicing slicing(teams, teams.largest());
   // A member of a smaller team serves several columns, and its own part goes with the first.
-  const auto carried = [&](PartOf parts, int slice, int team) {
+  const auto carried = [&](int slice, int team) {
     const TeamPlace owner{team, slicing.owner(slice, team)};
-    return slicing.owned(owner).first == slice ? parts(teams.rank(owner)) : no_buffer();
+    return slicing.owned(owner).first == slice ? into(teams.rank(owner)) : no_buffer();
   };
   const int size = teams.count();
+  const auto behind = [&](int steps) { return (sync.team() - steps + size) % size; };
   const Range own = slicing.owned(sync.place());
-  for (int slice = own.first; slice < own.end; ++slice) {
-    const Column column{call, slicing, slice};
-    const auto behind = [&](int steps) { return (sync.team() - steps + size) % size; };
-    for (int step = 0; step < size - 1; ++step) {
-      Pending received = column.receive(carried(into, slice, behind(step + 1)), behind(1));
-      co_await column.send(carried(into, slice, behind(step)), behind(-1));
+  for (int step = 1; step < size; ++step) {
+    for (int slice = own.first; slice < own.end; ++slice) {
+      const Column column{call, slicing, slice};
+      Pending received = column.receive(carried(slice, behind(step)), behind(1));
+      co_await column.send(carried(slice, behind(step - 1)), behind(-1));
       co_await received;
     }
-  }
-
-  const auto take = [&](int member, PartOf theirs) {
-    const Range slices = slicing.owned({sync.team(), member});
-    for (int slice = slices.first; slice < slices.end; ++slice) {
-      for (int team = 0; team < size; ++team) {
-        deliver(sync, carried(theirs, slice, team), carried(into, slice, team),
-                slicing.rank(slice, team));
-      }
+    for (int turn = 0; turn * sync.size() < teams.largest(); ++turn) {
+      const auto brought = [&](int member) {
+        const Range slices = slicing.owned({sync.team(), member});
+        return slices.first + turn < slices.end ? carried(slices.first + turn, behind(step))
+                                                : no_buffer();
+      };
+      co_await team_allgather(sync, brought(sync.member()), brought);
     }
-  };
-  if (sync.size() > 1) co_await team_share(sync, into, everyone, take);
+  }
 }
 
 }  // namespace
@@ -106,19 +107,17 @@ void PackedParts::pack(PartOf from) const {
   for (int i = 0; i < count_; ++i) copy(from(i), (*this)(i), 0, (*this)(i).count);
 }
 
-void PackedParts::unpack(const Buffer& source, PartOf into) const {
-  for (int i = 0; i < count_; ++i) {
-    core::unpack({source.origin + offsets_[i], (*this)(i).count}, into(i), 0);
-  }
+void PackedParts::unpack(PartOf into) const {
+  for (int i = 0; i < count_; ++i) copy((*this)(i), into(i), 0, (*this)(i).count);
 }
 
-Task allgather(Invocation call, Buffer from, PartOf into) {
+Task allgather(Invocation call, Buffer from, const Parts& into) {
   if (call.one_team()) return team_allgather(*call.sync, from, into);
-  std::size_t total = 0;
-  std::size_t largest = 0;
-  for (int rank = 0; rank < call.size(); ++rank) {
-    total += into(rank).bytes();
-    largest = std::max(largest, into(rank).bytes());
+  std::size_t total = into.first.bytes() * call.size();
+  std::size_t largest = into.first.bytes();
+  for (const Buffer& part : into.list) {
+    total += part.bytes();
+    largest = std::max(largest, part.bytes());
   }
   // A ring moves at the pace of its largest part.
   const std::size_t average = total / call.size();

@@ -48,11 +48,15 @@ Task receive_broadcast(Invocation across, Invocation local, Buffer data, int roo
 
 Task allgather_between(Invocation across, Invocation local, const Operation& operation) {
   const PackedParts packed(operation.receive, across.communicator->peer_count());
-  Pending sent = across.send(operation.send.first, 0);
-  if (local.rank() == 0) co_await receive_from_each(across, packed, every_rank);
-  co_await sent;
+  if (local.rank() == 0) {
+    Pending sent = across.send(operation.send.first, 0);
+    co_await receive_from_each(across, packed, every_rank);
+    co_await sent;
+  } else {
+    co_await send_to_root(across, operation.send.first, 0);
+  }
   co_await broadcast(local, packed.all(), 0);
-  packed.unpack(packed.all(), operation.receive);
+  packed.unpack(operation.receive);
 }
 
 Task reduce_between(Invocation across, Invocation local, const Operation& operation) {
@@ -102,7 +106,7 @@ Task between_groups(Invocation across, Invocation local, const Operation& operat
     case Collective::broadcast:
       co_await receive_broadcast(across, local, operation.receive.first, root);
       break;
-    case Collective::gather: co_await across.send(operation.send.first, root); break;
+    case Collective::gather: co_await send_to_root(across, operation.send.first, root); break;
     case Collective::scatter: co_await across.receive(operation.receive.first, root); break;
     case Collective::allgather: co_await allgather_between(across, local, operation); break;
     case Collective::alltoall:

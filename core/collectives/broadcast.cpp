@@ -1,19 +1,9 @@
 // Barrier and broadcast.
 #include "core/collectives/algorithms.hpp"
+#include "core/collectives/sized_messages.hpp"
 
 namespace mpix::core::collectives {
 namespace {
-
-// Tells every rank how much the root has, so that all follow its choice of algorithm whatever
-// their own counts are. Small data rides along.
-struct BroadcastHeader {
-  static constexpr std::size_t room = 1016;
-
-  Buffer filled() { return bytes_at(this, sizeof bytes + (bytes <= room ? bytes : 0)); }
-
-  std::size_t bytes;
-  std::byte data[room];
-};
 
 // A binary tree sends everything twice at most, however deep it is, once its pipeline is full.
 Task pipeline(Column column, Buffer data, int root) {
@@ -52,59 +42,50 @@ Task broadcast_in_slices(Invocation call, Buffer data, std::size_t bytes, TeamPl
   if (staged && is_root) copy(data, whole, 0, bytes);
 
   const Slicing slicing = Slicing::of(call.teams(), bytes, root);
-  const auto shown = [&](int) { return whole; };
-  const auto copy_slices = [&](PartOf theirs, int owner) {
-    const Range slices = slicing.owned({sync.team(), owner});
-    deliver(sync, slicing.cut(theirs(0), slices), slicing.cut(whole, slices), call.rank());
+  const auto slices_of = [&](int member) {
+    return slicing.cut(whole, slicing.owned({sync.team(), member}));
   };
-  if (sync.team() == root.team && sync.size() > 1) {
-    const auto take = [&](int, PartOf roots) { copy_slices(roots, sync.member()); };
-    co_await team_share(sync, shown, root.member, take);
-  }
+  if (sync.team() == root.team)
+    co_await team_scatter(sync, slices_of, slices_of(sync.member()), root.member);
   const Range own = slicing.owned(sync.place());
   for (int slice = own.first; slice < own.end; ++slice) {
     const Column column{call, slicing, slice};
     const Buffer piece = slicing.cut(whole, {slice, slice + 1});
     co_await pipeline(column, piece, root.team);
   }
-  if (sync.size() > 1) {
-    const auto take = [&](int member, PartOf theirs) {
-      if (!is_root) copy_slices(theirs, member);
-    };
-    co_await team_share(sync, shown, everyone, take);
-  }
+  // The root's buffer may be read-only.
+  Task rest = sync.team() == root.team ? team_broadcast(sync, whole, root.member)
+                                       : team_allgather(sync, slices_of(sync.member()), slices_of);
+  co_await rest;
   if (staged && !is_root) copy(whole, data, 0, std::min(bytes, data.bytes()));
 }
 
+// The head tells every rank how much the root has, so that all follow its choice of algorithm
+// whatever their own counts are.
 Task broadcast_across_teams(Invocation call, Buffer data, int root) {
   TeamSync& sync = *call.sync;
   const TeamPlace origin = call.teams().place(root);
-  const Column column = leaders(call, origin);
-  const int leader = column.slicing.owner(0, sync.team());
-  BroadcastHeader header;
-  if (call.rank() == root) {
-    header.bytes = data.bytes();
-    if (data.bytes() <= BroadcastHeader::room) pack(data, 0, {header.data, data.bytes()});
-  }
-
+  const int leader = own_leader(call, origin);
+  SizedHead head(call.rank() == root ? data : no_buffer());
   if (sync.member() == leader) {
+    const Column column = leaders(call, origin);
     const BinomialTree tree = column.tree(origin.team);
-    if (tree.parent() >= 0) co_await column.receive(bytes_of(header), tree.parent());
+    if (tree.parent() >= 0) co_await column.receive(head.whole(), tree.parent());
     for (int level = tree.levels() - 1; level >= 0; --level) {
       const int child = tree.branch(level).head;
-      if (child >= 0) co_await column.send(header.filled(), child);
+      if (child >= 0) co_await column.send(head.filled(), child);
     }
   }
   if (sync.size() > 1) {
-    const Buffer notice = sync.member() == leader ? header.filled() : bytes_of(header);
+    const Buffer notice = sync.member() == leader ? head.filled() : head.whole();
     co_await team_broadcast(sync, notice, leader, false);
   }
 
-  check_exact(sync, header.bytes, data.bytes(), root);
-  if (header.bytes > BroadcastHeader::room) {
-    co_await broadcast_in_slices(call, data, header.bytes, origin);
+  check_exact(sync, head.bytes, data.bytes(), root);
+  if (!head.holds_all()) {
+    co_await broadcast_in_slices(call, data, head.bytes, origin);
   } else if (call.rank() != root) {
-    unpack({header.data, std::min(header.bytes, data.bytes())}, data, 0);
+    unpack({head.data, std::min(head.bytes, data.bytes())}, data, 0);
   }
 }
 
@@ -114,23 +95,18 @@ Task broadcast_across_teams(Invocation call, Buffer data, int root) {
 Task barrier(Invocation call) {
   TeamSync& sync = *call.sync;
   co_await sync.room();
-  sync.open(Purpose::barrier);
-  sync.post(Phase::arrived);
-  if (!call.one_team() && sync.member() != 0) {
-    co_await sync.one(0, Phase::finished);
-    co_return;
-  }
-  co_await sync.all(Phase::arrived);
+  sync.attend(Purpose::barrier);
+  if (call.one_team() || sync.member() == 0) co_await sync.all();
   if (call.one_team()) co_return;
 
   const Column column = leaders(call);
   const int size = column.size();
-  for (int distance = 1; distance < size; distance *= 2) {
+  for (int distance = 1; distance < size && sync.member() == 0; distance *= 2) {
     Pending sent = column.send(no_buffer(), (column.index() + distance) % size);
     co_await column.receive(no_buffer(), (column.index() - distance + size) % size);
     co_await sent;
   }
-  sync.post(Phase::finished);
+  if (sync.size() > 1) co_await team_broadcast(sync, no_buffer(), 0);
 }
 
 Task broadcast(Invocation call, Buffer data, int root) {

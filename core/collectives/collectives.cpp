@@ -3,8 +3,9 @@
 
 #include "core/collectives/algorithms.hpp"
 #include "core/collectives/check.hpp"
+#include "core/collectives/connect.hpp"
+#include "core/collectives/folding.hpp"
 #include "core/communicator/caller.hpp"
-#include "core/communicator/sharing.hpp"
 
 namespace mpix::core {
 
@@ -17,7 +18,9 @@ class CollectiveState {
  public:
   // The nonblocking collectives of one lane. A later one starts at once, but its task waits.
   struct Queue {
-    std::optional<TeamSync> sync;
+    explicit Queue(std::uint32_t lane) : sync(lane) {}
+
+    TeamSync sync;
     std::uint64_t tickets = 0;
     std::atomic<std::uint64_t> served{0};  // the ticket whose task may use `sync` now
   };
@@ -46,75 +49,34 @@ class CollectiveState {
     communicator_.counts.begun.store(check.number(), std::memory_order_relaxed);
   }
 
-  TeamSync& blocking_sync() {
-    if (!blocking_) [[unlikely]] {
-      make_sync(blocking_, 0);
-      if (blocking_->size() == communicator_.size()) among_all_ = &*blocking_;
-    }
-    return *blocking_;
-  }
-
-  // The blocking TeamSync, if it exists and its team is all of an intracommunicator.
-  TeamSync* sync_among_all() const { return among_all_; }
+  TeamSync& blocking_sync() { return blocking_; }
 
   Queue& next_queue() {
     const std::uint32_t index = queued_ % queues_.size();
     std::unique_ptr<Queue>& queue = queues_[index];
-    if (!queue) queue = std::make_unique<Queue>();
-    if (!queue->sync) make_sync(queue->sync, 1 + index);
+    if (!queue) queue = std::make_unique<Queue>(1 + index);
     ++queued_;
     return *queue;
   }
 
   // For the plan that takes the next persistent tag.
-  void make_persistent_sync(std::optional<TeamSync>& sync) {
-    make_sync(sync, 1 + queues_.size() + plans_);
-  }
+  std::uint32_t next_persistent_lane() const { return 1 + queues_.size() + plans_; }
 
  private:
   static constexpr std::uint32_t persistent_tags = 1 << 30;
 
-  [[gnu::noinline]] void make_sync(std::optional<TeamSync>& sync, std::uint32_t lane);
   [[gnu::noinline]] static void create(Communicator& communicator) {
     const Endpoint::Guard guard(communicator.endpoint().lock());
     if (!communicator.collectives)
       communicator.collectives = std::make_shared<CollectiveState>(communicator);
   }
 
-  TeamSync* among_all_ = nullptr;
-  std::optional<TeamSync> blocking_;
+  TeamSync blocking_{0};
   std::uint32_t plans_ = 0;
   std::uint32_t queued_ = 0;
   std::array<std::unique_ptr<Queue>, 8> queues_;
   Communicator& communicator_;
-  std::shared_ptr<const Teams> teams_;
 };
-
-void CollectiveState::make_sync(std::optional<TeamSync>& sync, std::uint32_t lane) {
-  const Roster& roster = *communicator_.membership().local;
-  const net::Process process = process_of(communicator_.endpoint().card().address);
-  // Groups with no rank in common may have one context, so a member's serial number joins the key.
-  const auto key = [](const Member& first, std::uint32_t number) {
-    return static_cast<std::uint64_t>(first.contact->address) << 32 | number;
-  };
-  if (!teams_) {
-    const auto here = [&](const Member& member) {
-      return process_of(member.contact->address) == process;
-    };
-    teams_ = share_in_process<const Teams>(
-        communicator_.context(), count_in_process(roster),
-        [&] { return std::make_shared<const Teams>(roster, process); },
-        key(*std::find_if(roster.begin(), roster.end(), here), 0));
-  }
-  const collectives::TeamPlace place = teams_->place(communicator_.rank());
-  const int members = teams_->size(place.team);
-  sync.emplace(
-      teams_, place,
-      share_in_process<Lane>(
-          communicator_.context(), members, [&] { return std::make_shared<Lane>(members); },
-          key(roster[teams_->rank({place.team, 0})], lane)),
-      lane != 0);
-}
 
 namespace {
 
@@ -198,6 +160,7 @@ bool calls_user_op(const Operation& operation) {
 // Runs the algorithm, and ends with its error or the one that it noted on the way.
 Task carry_out(const Invocations& calls, const Operation& operation) {
   calls.local.sync->forget_noted();
+  if (!calls.local.sync->connected()) co_await connect(calls.local);
   co_await algorithm_for(calls, operation);
   calls.local.sync->throw_noted();
 }
@@ -236,17 +199,13 @@ class PersistentCollective final : public Persistent {
         : check(followed(communicator,
                          CollectiveCheck::of(communicator, arguments, Form::persistent))),
           operation(std::move(arguments)),
-          calls(communicator, new_sync(communicator), &CollectiveState::next_persistent_tag) {}
-
-    TeamSync& new_sync(Communicator& communicator) {
-      CollectiveState::of(group_of(communicator)).make_persistent_sync(sync);
-      return *sync;
-    }
+          sync(CollectiveState::of(group_of(communicator)).next_persistent_lane()),
+          calls(communicator, sync, &CollectiveState::next_persistent_tag) {}
 
     std::unique_ptr<CollectiveCheck> check;
     std::exception_ptr refusal;
     HeldOperation operation;
-    std::optional<TeamSync> sync;
+    TeamSync sync;
     Invocations calls;
   };
 
@@ -268,19 +227,28 @@ class PersistentCollective final : public Persistent {
   std::shared_ptr<Plan> plan_;
 };
 
-// The blocking TeamSync, if its team is all of the communicator and it has room for a meeting.
-[[gnu::always_inline]] inline TeamSync* begin_at_once(Communicator& communicator) {
+// The blocking TeamSync, if its team is all of the communicator and it has room for a meeting. That
+// of an intercommunicator is never connected.
+[[gnu::always_inline]] inline TeamSync* sync_at_once(Communicator& communicator) {
   CollectiveState* state = checking ? nullptr : communicator.collectives.get();
-  TeamSync* sync = state != nullptr ? state->sync_among_all() : nullptr;
-  if (sync == nullptr || !sync->has_room()) return nullptr;
-  state->next_tag();
-  return sync;
+  if (state == nullptr) return nullptr;
+  TeamSync& sync = state->blocking_sync();
+  return sync.size() == communicator.size() && sync.has_room() ? &sync : nullptr;
 }
 
-[[gnu::noinline]] void meet_slowly(Communicator& communicator, TeamSync& sync) {
-  TeamSync::Wait arrivals = sync.all(Phase::arrived);
-  wait_until(communicator.endpoint(), [&] { return arrivals(); });
-  arrivals.await_resume();
+[[gnu::noinline]] void wait_slowly(Communicator& communicator, TeamSync& sync,
+                                   TeamSync::Arrival arrival) {
+  Waiter waiter(&communicator.endpoint());
+  waiter.watch(&sync);
+  do {
+    waiter.step();
+  } while (!arrival());
+}
+
+[[gnu::always_inline]] inline void wait_for(Communicator& communicator,
+                                            TeamSync::Wait<TeamSync::Arrival> wait) {
+  if (!wait.await_ready()) wait_slowly(communicator, wait.sync, wait.condition);
+  wait.await_resume();
 }
 
 }  // namespace
@@ -290,35 +258,35 @@ void perform(Communicator& communicator, const Operation& operation) {
       followed(communicator, CollectiveCheck::pass(communicator, operation, Form::blocking));
   TeamSync& sync = CollectiveState::of(group_of(communicator)).blocking_sync();
   sync.forget_noted();
-  run(communicator, algorithm_for({communicator, sync, &CollectiveState::next_tag}, operation));
+  const Invocations calls(communicator, sync, &CollectiveState::next_tag);
+  if (!sync.connected()) [[unlikely]]
+    run(communicator, connect(calls.local));
+  run(communicator, algorithm_for(calls, operation));
   sync.throw_noted();
 }
 
 bool barrier_at_once(Communicator& communicator) {
-  TeamSync* sync = begin_at_once(communicator);
+  TeamSync* sync = sync_at_once(communicator);
   if (sync == nullptr) return false;
-  sync->open(Purpose::barrier);
-  sync->post(Phase::arrived);
-  if (!sync->meet_briefly()) meet_slowly(communicator, *sync);
+  communicator.collectives->next_tag();
+  sync->attend(Purpose::barrier);
+  wait_for(communicator, sync->all());
   return true;
 }
 
 bool allreduce_at_once(Communicator& communicator, const std::byte* from, const Buffer& into,
                        Kernel kernel) {
   const std::size_t bytes = into.bytes();
-  TeamSync* sync = bytes <= SyncCell::room ? begin_at_once(communicator) : nullptr;
-  if (sync == nullptr) return false;
-  SyncCell& cell = sync->open(Purpose::reduce);
-  cell.bytes = bytes;
-  copy_bytes(cell.data, from, bytes);
-  sync->post(Phase::arrived);
+  TeamSync* sync = bytes <= SyncCell::room ? sync_at_once(communicator) : nullptr;
+  if (sync == nullptr || sync->size() == 1) return false;
+  communicator.collectives->next_tag();
+  copy_bytes(sync->open(Purpose::reduce, bytes).data, from, bytes);
+  sync->post(0, [&](std::span<const int> children, SyncCell& group) {
+    fold_cells(*sync, children, 0, group.data, into.count, kernel);
+  });
   sync->forget_noted();
-  if (!sync->meet_briefly()) meet_slowly(communicator, *sync);
-  if (sync->size() == 1) {
-    copy_bytes(into.origin, cell.data, bytes);
-  } else if (same_sizes(*sync)) {
-    fold_packed_cells(*sync, 0, sync->size(), 0, into.origin, into.count, kernel);
-  }
+  wait_for(communicator, sync->all());
+  if (same_sizes(*sync)) fold_cells(*sync, sync->top(), 0, into.origin, into.count, kernel);
   sync->throw_noted();
   return true;
 }
@@ -327,7 +295,7 @@ Task collective(Communicator& communicator, Operation operation) {
   auto check =
       followed(communicator, CollectiveCheck::of(communicator, operation, Form::nonblocking));
   CollectiveState::Queue& queue = CollectiveState::of(group_of(communicator)).next_queue();
-  return carry_out_in_turn({communicator, *queue.sync, &CollectiveState::next_tag},
+  return carry_out_in_turn({communicator, queue.sync, &CollectiveState::next_tag},
                            HeldOperation(std::move(operation)), queue, queue.tickets++,
                            std::move(check));
 }

@@ -1,160 +1,220 @@
 // Gather and scatter. Only the root knows the sizes of the v forms, so each part chooses its own
-// way: a small one travels in a record along the leaders' tree, and a large one goes directly.
+// way: a small one travels in a bundle along the leaders' tree, and a large one goes directly.
 #include "core/collectives/algorithms.hpp"
+#include "core/collectives/sized_messages.hpp"
 
 namespace mpix::core::collectives {
 namespace {
 
-struct Record {
-  static constexpr std::size_t room = 127;
+// Up to this many ranks send to a root without being asked.
+constexpr int most_unasked = 32;
 
-  void fill(const Buffer& part) {
-    bytes = static_cast<std::uint8_t>(std::min(part.bytes(), room + 1));
-    if (!direct()) pack(part, 0, {data, bytes});
+// A bundle has an entry for each rank of some consecutive teams: this, and then the part's bytes.
+struct Length {
+  static constexpr std::size_t most = 1024;
+  static Length of(const Buffer& part) {
+    return {static_cast<std::uint16_t>(std::min(part.bytes(), most + 1))};
   }
-  bool direct() const { return bytes > room; }
-  Buffer contents() const { return bytes_at(data, bytes); }
 
-  std::uint8_t bytes = room + 1;
-  std::byte data[room]{};
+  bool direct() const { return value > most; }
+  std::size_t bundled() const { return direct() ? 0 : value; }
+
+  std::uint16_t value = 0;
+};
+using Bundle = std::vector<std::byte>;
+
+// Returns the room for the part, which lasts until the next entry is added.
+Buffer add_entry(Bundle& bundle, Length length) {
+  const std::size_t start = bundle.size();
+  bundle.resize(start + sizeof length + length.bundled());
+  std::memcpy(&bundle[start], &length, sizeof length);
+  return bytes_at(bundle.data() + start + sizeof length, length.bundled());
+}
+
+// A bundle ends early if its sender was lost. Its missing parts are empty.
+class BundleReader {
+ public:
+  explicit BundleReader(std::span<const std::byte> bundle) : rest_(bundle) {}
+
+  std::pair<Length, Buffer> next() {
+    Length length;
+    if (rest_.empty()) return {length, no_buffer()};
+    std::memcpy(&length, rest_.data(), sizeof length);
+    const Buffer part = bytes_at(rest_.data() + sizeof length, length.bundled());
+    rest_ = rest_.subspan(sizeof length + part.count);
+    return {length, part};
+  }
+  std::span<const std::byte> take(int entries) {
+    const std::byte* const start = rest_.data();
+    for (int i = 0; i < entries; ++i) next();
+    return {start, rest_.data()};
+  }
+
+ private:
+  std::span<const std::byte> rest_;
 };
 
-// The records that pass through this rank: one for each rank of its subtree, if it is a leader.
-class Relay {
- public:
+// The entries of a leader's own team, for its members to fill or to take.
+struct OwnEntries {
+  void read(BundleReader& reader, int members) {
+    lengths.resize(members);
+    parts.list.resize(members);
+    for (int member = 0; member < members; ++member)
+      std::tie(lengths[member], parts.list[member]) = reader.next();
+  }
+  Buffer operator()(int member) const { return bytes_of(lengths[member]); }
+
+  std::vector<Length> lengths;
+  Parts parts;
+};
+
+// The leaders' tree, as one rank sees it.
+struct Relay {
   Relay(const Invocation& call, int root)
       : origin(call.teams().place(root)),
         column(leaders(call, origin)),
         tree(column.tree(origin.team)),
-        leader(column.slicing.owner(0, column.index())),
         // A tree would spare the root nothing.
-        used(call.size() - teams().size(origin.team) > 3),
-        first_(teams().start(tree.subtree().first)) {
-    if (!used || call.sync->member() != leader) return;
-    const int count = teams().start(tree.subtree().end) - first_;
-    records_ = reinterpret_cast<Record*>(room_.bytes(count * sizeof(Record)).origin);
-    std::uninitialized_default_construct_n(records_, count);
-  }
+        used(call.size() - call.teams().size(origin.team) > 3) {}
 
-  Record& record(TeamPlace place) const {
-    return records_[teams().start(place.team) + place.member - first_];
+  Range positions(Range teams) const {
+    return {column.call.teams().start(teams.first), column.call.teams().start(teams.end)};
   }
-  Buffer records(Range of_teams) const {
-    const int count = teams().start(of_teams.end) - teams().start(of_teams.first);
-    return bytes_at(&record({of_teams.first, 0}), count * sizeof(Record));
-  }
-  // As a PartOf, for the leader's own team.
-  Buffer operator()(int member) const { return bytes_of(record({column.index(), member})); }
-
-  // At the root: whether a rank's part is in a record, or in a message of its own.
-  bool recorded(int rank) const { return outside(rank) && !direct(rank); }
-  bool direct(int rank) const {
-    return outside(rank) && (!used || record(teams().place(rank)).direct());
-  }
-
-  Task up() const {
-    for (int level = 0; level < tree.levels(); ++level) {
-      const BinomialTree::Branch branch = tree.branch(level);
-      if (branch.head >= 0) co_await column.receive(records(branch.nodes), branch.head);
-    }
-    if (tree.parent() >= 0) co_await column.send(records(tree.subtree()), tree.parent());
-  }
-
-  Task down() const {
-    if (tree.parent() >= 0) co_await column.receive(records(tree.subtree()), tree.parent());
-    for (int level = tree.levels() - 1; level >= 0; --level) {
-      const BinomialTree::Branch branch = tree.branch(level);
-      if (branch.head >= 0) co_await column.send(records(branch.nodes), branch.head);
-    }
+  // For the root: whether a rank has a message of its own. It learns that as bundles pass.
+  bool operator()(int rank) const {
+    return used ? direct[rank] : column.call.teams().place(rank).team != origin.team;
   }
 
   const TeamPlace origin;
   const Column column;
   const BinomialTree tree;
-  const int leader;
   const bool used;
-
- private:
-  const Teams& teams() const { return column.call.teams(); }
-  bool outside(int rank) const { return teams().place(rank).team != origin.team; }
-
-  int first_;
-  Scratch room_;
-  Record* records_ = nullptr;
+  std::vector<bool> direct{};
 };
 
-Task team_scatter(TeamSync& sync, PartOf from, Buffer into, int root) {
-  const auto take = [&](int, PartOf roots) {
-    deliver(sync, roots(sync.member()), into, sync.rank_of(root));
-  };
-  co_await team_share(sync, from, root, take);
+Task send_up(const Relay& relay, Buffer from) {
+  TeamSync& sync = *relay.column.call.sync;
+  const Length own = Length::of(from);
+  const int members = sync.member() == 0 ? sync.size() : 0;
+  OwnEntries entries{std::vector<Length>(members), {}};
+  co_await team_gather(sync, bytes_of(own), entries, 0);
+  Bundle bundle;
+  for (const Length length : entries.lengths) add_entry(bundle, length);
+  BundleReader reader(bundle);
+  entries.read(reader, members);
+  co_await team_gather(sync, own.direct() ? no_buffer() : from, entries.parts, 0);
+  if (sync.member() != 0) co_return;
+  for (int level = 0; level < relay.tree.levels(); ++level) {
+    const int child = relay.tree.branch(level).head;
+    if (child >= 0) co_await receive_sized(relay.column, bundle, child);
+  }
+  co_await send_sized(relay.column, bundle, relay.tree.parent());
+}
+
+Task receive_at_root(Relay& relay, PartOf into) {
+  const Invocation& call = relay.column.call;
+  relay.direct.resize(call.size());
+  for (int level = 0; level < relay.tree.levels(); ++level) {
+    const BinomialTree::Branch branch = relay.tree.branch(level);
+    if (branch.head < 0) continue;
+    Bundle bundle;
+    co_await receive_sized(relay.column, bundle, branch.head);
+    BundleReader reader(bundle);
+    const Range positions = relay.positions(branch.nodes);
+    for (int position = positions.first; position < positions.end; ++position) {
+      const int rank = call.teams().rank_at(position);
+      const auto entry = reader.next();
+      relay.direct[rank] = entry.first.direct();
+      deliver(*call.sync, entry.second, into(rank), rank);
+    }
+  }
 }
 
 Task gather_across_teams(Invocation call, Buffer from, PartOf into, int root) {
   TeamSync& sync = *call.sync;
-  const Relay relay(call, root);
+  Relay relay(call, root);
   if (sync.team() != relay.origin.team) {
-    Record record;
-    if (relay.used) {
-      record.fill(from);
-      co_await team_gather(sync, bytes_of(record), relay, relay.leader);
-      if (sync.member() == relay.leader) co_await relay.up();
-    }
-    if (record.direct()) co_await call.send(from, root);
+    if (relay.used) co_await send_up(relay, from);
+    if (!relay.used || Length::of(from).direct()) co_await send_to_root(call, from, root);
     co_return;
   }
-
   const auto of_member = [&](int member) { return into(sync.rank_of(member)); };
-  co_await team_gather(sync, from, of_member, relay.leader);
+  co_await team_gather(sync, from, of_member, relay.origin.member);
   if (call.rank() != root) co_return;
-  if (relay.used) co_await relay.up();
-  for (int rank = 0; rank < call.size(); ++rank) {
-    if (!relay.recorded(rank)) continue;
-    deliver(sync, relay.record(call.teams().place(rank)).contents(), into(rank), rank);
+  if (relay.used) co_await receive_at_root(relay, into);
+  co_await receive_from_each(call, into, relay);
+}
+
+Task send_from_root(Relay& relay, PartOf from) {
+  const Invocation& call = relay.column.call;
+  relay.direct.resize(call.size());
+  for (int level = relay.tree.levels() - 1; level >= 0; --level) {
+    const BinomialTree::Branch branch = relay.tree.branch(level);
+    if (branch.head < 0) continue;
+    Bundle bundle;
+    const Range positions = relay.positions(branch.nodes);
+    for (int position = positions.first; position < positions.end; ++position) {
+      const int rank = call.teams().rank_at(position);
+      const Length length = Length::of(from(rank));
+      relay.direct[rank] = length.direct();
+      copy(from(rank), add_entry(bundle, length), 0, length.bundled());
+    }
+    co_await send_sized(relay.column, bundle, branch.head);
   }
-  const auto direct = [&](int rank) { return relay.direct(rank); };
-  co_await receive_from_each(call, into, direct);
+}
+
+Task receive_down(const Relay& relay, Buffer into, Length& own) {
+  TeamSync& sync = *relay.column.call.sync;
+  Bundle bundle;
+  OwnEntries entries;
+  if (sync.member() == 0) {
+    co_await receive_sized(relay.column, bundle, relay.tree.parent());
+    BundleReader reader(bundle);
+    entries.read(reader, sync.size());
+    std::vector<std::span<const std::byte>> branches;
+    for (int level = 0; level < relay.tree.levels(); ++level) {
+      const Range positions = relay.positions(relay.tree.branch(level).nodes);
+      branches.push_back(reader.take(positions.end - positions.first));
+    }
+    for (int level = relay.tree.levels() - 1; level >= 0; --level) {
+      const int child = relay.tree.branch(level).head;
+      if (child >= 0) co_await send_sized(relay.column, branches[level], child);
+    }
+  }
+  co_await team_scatter(sync, entries, bytes_of(own), 0);
+  co_await team_scatter(sync, entries.parts, into, 0);
 }
 
 Task scatter_across_teams(Invocation call, PartOf from, Buffer into, int root) {
   TeamSync& sync = *call.sync;
-  const Relay relay(call, root);
+  Relay relay(call, root);
   if (sync.team() != relay.origin.team) {
-    Record record;
-    if (relay.used) {
-      if (sync.member() == relay.leader) co_await relay.down();
-      co_await team_scatter(sync, relay, bytes_of(record), relay.leader);
-    }
-    if (record.direct()) {
-      co_await call.receive(into, root);
-    } else {
-      deliver(sync, record.contents(), into, root);
-    }
+    Length own;
+    if (relay.used) co_await receive_down(relay, into, own);
+    if (!relay.used || own.direct()) co_await call.receive(into, root);
     co_return;
   }
-
   if (call.rank() == root) {
-    if (relay.used) {
-      for (int rank = 0; rank < call.size(); ++rank) {
-        relay.record(call.teams().place(rank)).fill(from(rank));
-      }
-      co_await relay.down();
-    }
-    const auto direct = [&](int rank) { return relay.direct(rank); };
-    co_await send_to_each(call, from, direct);
+    if (relay.used) co_await send_from_root(relay, from);
+    co_await send_to_each(call, from, relay);
   }
   const auto of_member = [&](int member) { return from(sync.rank_of(member)); };
-  co_await team_scatter(sync, of_member, into, relay.leader);
+  co_await team_scatter(sync, of_member, into, relay.origin.member);
 }
+
+bool is_asked(int rank, int senders) { return rank != 0 && senders > most_unasked; }
 
 using Start = Pending (Invocation::*)(const Buffer&, int) const;
 
 Task with_each(Invocation call, Start start, PartOf parts, Callback<bool, int> wanted) {
+  const int peers = call.communicator->peer_count();
   InFlight in_flight;
-  for (int rank = 0; rank < call.communicator->peer_count(); ++rank) {
+  for (int rank = 0; rank < peers; ++rank) {
     if (!wanted(rank)) continue;
     co_await in_flight.oldest();
     in_flight.add((call.*start)(parts(rank), rank));
+    if (start == &Invocation::receive && is_asked(rank, peers))
+      co_await call.send(no_buffer(), rank);
   }
   co_await in_flight.drain();
 }
@@ -167,6 +227,11 @@ Task send_to_each(Invocation call, PartOf from, Callback<bool, int> wanted) {
 
 Task receive_from_each(Invocation call, PartOf into, Callback<bool, int> wanted) {
   return with_each(call, &Invocation::receive, into, wanted);
+}
+
+Task send_to_root(Invocation call, Buffer from, int root) {
+  if (is_asked(call.rank(), call.size())) co_await call.receive(no_buffer(), root);
+  co_await call.send(from, root);
 }
 
 Task gather(Invocation call, Buffer from, PartOf into, int root) {

@@ -5,8 +5,8 @@
 
 #include "core/collectives/binomial_tree.hpp"
 #include "core/collectives/in_team.hpp"
+#include "core/collectives/wire.hpp"
 #include "core/datatype/scratch.hpp"
-#include "core/messages/tasks.hpp"
 
 namespace mpix::core::collectives {
 
@@ -18,8 +18,12 @@ struct Invocation {
   const Teams& teams() const { return sync->teams(); }
   bool one_team() const { return sync->size() == size(); }
 
-  Pending send(const Buffer& data, int to) const;
-  Pending receive(const Buffer& into, int from) const;
+  Pending send(const Buffer& data, int to) const {
+    return send_part(*communicator, data, {to, tag, ContextKind::collective});
+  }
+  Pending receive(const Buffer& into, int from) const {
+    return receive_part(*communicator, into, {from, tag, ContextKind::collective});
+  }
 
   Communicator* communicator = nullptr;
   TeamSync* sync = nullptr;  // for an intercommunicator, that of its local part
@@ -83,22 +87,26 @@ class Slicing {
   TeamPlace root_;
 };
 
-// The owners of one slice, addressed by team.
+// The owners of one slice, addressed by team. Without a slicing it is all ranks, addressed by rank.
 struct Column {
-  int size() const { return call.teams().count(); }
-  int index() const { return call.sync->team(); }
-  int rank(int team) const { return slicing.rank(slice, team); }
+  int size() const { return slicing ? call.teams().count() : call.size(); }
+  int index() const { return slicing ? call.sync->team() : call.rank(); }
+  int rank(int team) const { return slicing ? slicing->rank(slice, team) : team; }
   BinomialTree tree(int root) const { return {index(), size(), root}; }
   Pending send(const Buffer& data, int team) const { return call.send(data, rank(team)); }
   Pending receive(const Buffer& into, int team) const { return call.receive(into, rank(team)); }
 
   Invocation call;
-  Slicing slicing;
+  std::optional<Slicing> slicing{};
   int slice = 0;
 };
 
+// A team's leader is its first member, or the root in the root's team.
 inline Column leaders(const Invocation& call, TeamPlace root = {}) {
   return {call, Slicing(call.teams(), 1, root)};
+}
+inline int own_leader(const Invocation& call, TeamPlace root) {
+  return call.sync->team() == root.team ? root.member : 0;
 }
 
 // Ranks that disagree on a size could choose different algorithms, and wait for each other for
@@ -106,10 +114,27 @@ inline Column leaders(const Invocation& call, TeamPlace root = {}) {
 // the size, and goes on only if they all match. The ranks with small data have finished by then.
 std::uint64_t token_for(Collective kind, std::size_t bytes, std::size_t count = 0);
 void note_disagreement(TeamSync& sync);
+// Notes an error if a message has not filled these bytes, and clears them, since what they held
+// before may be the tokens of an earlier call.
+void check_complete(TeamSync& sync, const Outcome& outcome, const Buffer& bytes, int source);
 
 template <class Value>
 Buffer bytes_of(Value& value) {
   return bytes_at(&value, sizeof value);
 }
+
+// Adds numbers up over the ranks.
+template <std::size_t count>
+struct Tally {
+  Buffer from() { return {bytes_of(own).origin, count, &type}; }
+  Buffer into() { return {bytes_of(sums).origin, count, &type}; }
+  // Tokens all match if each rank finds its own multiplied by their number.
+  bool unanimous(int ranks) const { return sums[0] == own[0] * ranks; }
+
+  std::array<std::uint64_t, count> own;
+  std::array<std::uint64_t, count> sums{};
+  const Datatype& type = find_datatype(MPI_UINT64_T);
+  const Reduction addition{MPI_SUM, type};
+};
 
 }  // namespace mpix::core::collectives

@@ -1,16 +1,15 @@
-// Reduce, allreduce, reduce-scatter and the scans. Only neighbouring runs of teams are ever
+// Reduce and allreduce. Only neighbouring runs of teams are ever
 // combined, the lower on the left, so the order is fixed and all ranks get the same bits.
 #include <bit>
 
 #include "core/collectives/algorithms.hpp"
+#include "core/collectives/connect.hpp"
 
 namespace mpix::core::collectives {
 namespace {
 
 // From here on, halving the data saves more than its twice as many rounds cost.
 constexpr std::size_t least_sliced = 32 * 1024;
-// From this average size on, the parts of a reduce-scatter are worth a message each.
-constexpr std::size_t least_direct_part = 1024;
 
 void merge(const Reduction& reduction, const Buffer& own, const Buffer& theirs, bool own_first,
            const Buffer& result) {
@@ -113,19 +112,6 @@ Task allreduce_small(const Invocation& call, const Buffer& from, const Buffer& i
                                 : allreduce_through_leaders(call, from, into, reduction);
 }
 
-// Adds tokens up. They all match if each rank finds its own multiplied by their number.
-struct Tally {
-  explicit Tally(std::uint64_t token) : token(token) {}
-  Buffer from() { return {bytes_of(token).origin, 1, &type}; }
-  Buffer into() { return {bytes_of(sum).origin, 1, &type}; }
-  bool unanimous(int ranks) const { return sum == token * ranks; }
-
-  std::uint64_t token;
-  std::uint64_t sum = 0;
-  const Datatype& type = find_datatype(MPI_UINT64_T);
-  const Reduction addition{MPI_SUM, type};
-};
-
 // Nothing flows back down the tree of a small reduce, so tokens alone cannot settle whether all
 // ranks have large data. A leader that has sends an empty message, then its token, and is owed
 // an answer, which a parent with small data gives as well.
@@ -133,7 +119,7 @@ Task reduce_through_leaders(Invocation call, Buffer from, Buffer into, const Red
                             TeamPlace root) {
   TeamSync& sync = *call.sync;
   const Column column = leaders(call, root);
-  const Scope on_leader{Scope::whole, column.slicing.owner(0, sync.team())};
+  const Scope on_leader{Scope::whole, own_leader(call, root)};
   const bool leads = sync.member() == on_leader.root;
   Scratch partial;
   if (leads && sync.team() != root.team) into = partial.like(from);
@@ -166,10 +152,10 @@ Task reduce_through_leaders(Invocation call, Buffer from, Buffer into, const Red
   if (tree.parent() >= 0) co_await column.send(from, tree.parent());
 }
 
-Task agree_along_tree(Invocation call, Tally& tally, TeamPlace root, bool& agreed) {
+Task agree_along_tree(Invocation call, Tally<1>& tally, TeamPlace root, bool& agreed) {
   TeamSync& sync = *call.sync;
   const Column column = leaders(call, root);
-  const int leader = column.slicing.owner(0, sync.team());
+  const int leader = own_leader(call, root);
   const Scope on_everyone;
   co_await team_reduce(sync, tally.from(), tally.into(), tally.addition, on_everyone);
   const bool team_agreed = agreed = tally.unanimous(sync.size());
@@ -186,10 +172,10 @@ Task agree_along_tree(Invocation call, Tally& tally, TeamPlace root, bool& agree
         asking |= 1U << level;
         co_await column.receive(bytes_of(token), child);
       }
-      agreed &= token == tally.token;
+      agreed &= token == tally.own[0];
     }
     if (tree.parent() >= 0) {
-      const std::uint64_t token = agreed ? tally.token : 0;
+      const std::uint64_t token = agreed ? tally.own[0] : 0;
       co_await column.send(no_buffer(), tree.parent());
       co_await column.send(bytes_of(token), tree.parent());
       co_await column.receive(bytes_of(agreed), tree.parent());
@@ -207,7 +193,7 @@ Task reduce_in_slices(Invocation call, Buffer from, Buffer into, const Reduction
                       int root) {
   TeamSync& sync = *call.sync;
   const TeamPlace origin = root == everyone ? TeamPlace{everyone} : call.teams().place(root);
-  Tally tally(token_for(Collective::reduce, from.bytes(), from.count));
+  Tally<1> tally{{token_for(Collective::reduce, from.bytes(), from.count)}};
   bool agreed = false;
   if (root == everyone) {
     co_await allreduce_small(call, tally.from(), tally.into(), tally.addition);
@@ -248,12 +234,13 @@ Task reduce_in_slices(Invocation call, Buffer from, Buffer into, const Reduction
   }
 }
 
+}  // namespace
+
 // Teams whose ranks interleave would combine operands out of order, so every rank acts alone.
 Task reduce_apart(Invocation call, Buffer from, Buffer into, const Reduction& reduction, int root) {
-  const Teams* apart = call.teams().apart();
   TeamSync& usual = *call.sync;
-  TeamSync alone({std::shared_ptr<void>(), apart}, apart->place(call.rank()),
-                 std::make_shared<Lane>(1));
+  TeamSync alone(0);
+  connect_alone(alone, *call.communicator);
   call.sync = &alone;
   co_await reduce(call, from, into, reduction, root);
   try {
@@ -263,95 +250,9 @@ Task reduce_apart(Invocation call, Buffer from, Buffer into, const Reduction& re
   }
 }
 
-// Every rank fetches all operands of its own part, and folds them in rank order.
-Task reduce_scatter_directly(Invocation call, const Operation& operation, Buffer result) {
-  Scratch room;
-  const Buffer operands = room.like(result.slice(0, result.count * call.size()));
-  const Parts of_rank(operands.slice(0, result.count));
-  co_await exchange_with_all(call, operation.send, of_rank);
-  const std::byte* right = of_rank(call.size() - 1).origin;
-  for (int rank = call.size() - 2; rank >= 0; --rank) {
-    operation.reduction->combine(of_rank(rank).origin, right, result.origin, result.count);
-    right = result.origin;
-  }
-}
-
-// Whether reduce_scatter_directly() would take some rank more than twice the room of its operand.
-bool has_outsize_part(const Parts& parts, std::size_t total) {
-  return std::any_of(parts.list.begin(), parts.list.end(), [&](const Buffer& part) {
-    return part.count > 2 * total / parts.list.size();
-  });
-}
-
-// The same result, from operands that are fetched a batch at a time, the highest rank's first.
-Task reduce_scatter_in_batches(Invocation call, const Operation& operation, std::size_t total,
-                               Buffer result) {
-  // Ranks take their operands at different times, so no send may wait for another.
-  std::vector<Pending> sent(call.size());
-  for (int rank = 0; rank < call.size(); ++rank) {
-    if (rank != call.rank()) sent[rank] = call.send(operation.send(rank), rank);
-  }
-  const int batch = static_cast<int>(
-      std::min<std::size_t>(total / std::max<std::size_t>(result.count, 1), call.size()));
-  Scratch room;
-  const Parts slots(room.like(result.slice(0, result.count * batch)).slice(0, result.count));
-  std::vector<Pending> received(batch);
-  const auto fetch = [&](int rank) {
-    if (rank >= 0 && rank != call.rank())
-      received[rank % batch] = call.receive(slots(rank % batch), rank);
-  };
-  const int last = call.size() - 1;
-  for (int rank = last; rank > last - batch; --rank) fetch(rank);
-  for (int rank = last; rank >= 0; --rank) {
-    const Buffer operand = rank == call.rank() ? operation.send(rank) : slots(rank % batch);
-    if (rank != call.rank()) {
-      const Outcome outcome = co_await received[rank % batch];
-      check_exact(*call.sync, outcome.bytes, operand.bytes(), rank);
-    }
-    if (rank == last) {
-      copy(operand, result, 0, result.bytes());
-    } else {
-      operation.reduction->apply(operand.origin, result.origin, result.count);
-    }
-    fetch(rank - batch);
-  }
-  for (int rank = 0; rank < call.size(); ++rank) co_await sent[rank];
-}
-
-// After round k, `partial` covers the 2^k ranks that end with this one.
-Task scan_by_doubling(Invocation call, Buffer from, Buffer into, const Reduction& reduction,
-                      bool inclusive) {
-  Scratch partial_room;
-  Scratch room;
-  const Buffer partial = inclusive ? into : partial_room.like(from);
-  const Buffer theirs = room.like(from);
-  deliver(*call.sync, from, partial, call.rank());
-  for (int distance = 1; distance < call.size(); distance *= 2) {
-    Pending sent;
-    if (call.rank() + distance < call.size()) sent = call.send(partial, call.rank() + distance);
-    const int source = call.rank() - distance;
-    Pending received;
-    if (source >= 0) received = call.receive(theirs, source);
-    co_await sent;
-    if (source < 0) continue;
-    const Outcome outcome = co_await received;
-    check_exact(*call.sync, outcome.bytes, theirs.bytes(), source);
-    if (outcome.bytes != theirs.bytes()) continue;
-    reduction.apply(theirs.origin, partial.origin, partial.count);
-    if (inclusive) continue;
-    if (distance == 1) {
-      copy(theirs, into, 0, into.bytes());
-    } else {
-      reduction.apply(theirs.origin, into.origin, into.count);
-    }
-  }
-}
-
-}  // namespace
-
 Task reduce(Invocation call, Buffer from, Buffer into, const Reduction& reduction, int root) {
   if (call.one_team()) return team_reduce(*call.sync, from, into, reduction, {Scope::whole, root});
-  if (!reduction.commutative() && call.teams().apart() != nullptr) {
+  if (!reduction.commutative() && !call.teams().in_rank_order()) {
     return reduce_apart(call, from, into, reduction, root);
   }
   if (from.bytes() < least_sliced) {
@@ -362,54 +263,6 @@ Task reduce(Invocation call, Buffer from, Buffer into, const Reduction& reductio
     }
   }
   return reduce_in_slices(call, from, into, reduction, root);
-}
-
-Buffer joined(const Parts& parts, int count) {
-  std::size_t items = parts.first.count * count;
-  for (const Buffer& part : parts.list) items += part.count;
-  return parts(0).slice(0, items);
-}
-
-Task reduce_scatter(Invocation call, const Operation& operation) {
-  TeamSync& sync = *call.sync;
-  const Buffer from = joined(operation.send, call.size());
-  const Buffer into = operation.receive.first;
-  Scope own_items{Scope::scattered};
-  for (int rank = 0; rank < call.rank(); ++rank) own_items.first += operation.send(rank).count;
-  Scratch room;
-  Buffer result = into;
-  if (call.one_team()) {
-    // In place, the result lands on items that other members are still reading.
-    if (operation.in_place) result = room.like(into);
-    co_await team_reduce(sync, from, result, *operation.reduction, own_items);
-  } else if (from.bytes() < least_direct_part * call.size()) {
-    const Buffer all = room.like(from);
-    co_await reduce(call, from, all, *operation.reduction, everyone);
-    result = all.slice(own_items.first, into.count);
-  } else {
-    const bool in_batches = has_outsize_part(operation.send, from.count);
-    Tally tally(token_for(Collective::reduce_scatter, from.bytes(), 2 * from.count + in_batches));
-    // The same way as the branch above would take.
-    const bool apart = !operation.reduction->commutative() && call.teams().apart() != nullptr;
-    Task count =
-        (apart ? reduce_apart : reduce)(call, tally.from(), tally.into(), tally.addition, everyone);
-    co_await count;
-    if (!tally.unanimous(call.size())) {
-      note_disagreement(sync);
-    } else if (in_batches) {
-      // In place, the result lands on items that are still being sent.
-      if (operation.in_place) result = room.like(into);
-      co_await reduce_scatter_in_batches(call, operation, from.count, result);
-    } else {
-      co_await reduce_scatter_directly(call, operation, into);
-    }
-  }
-  deliver(sync, result, into, call.rank());
-}
-
-Task scan(Invocation call, Buffer from, Buffer into, const Reduction& reduction, bool inclusive) {
-  if (!call.one_team()) return scan_by_doubling(call, from, into, reduction, inclusive);
-  return team_reduce(*call.sync, from, into, reduction, {inclusive ? Scope::scan : Scope::exscan});
 }
 
 }  // namespace mpix::core::collectives

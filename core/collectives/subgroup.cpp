@@ -1,75 +1,72 @@
 // Moves a subgroup's bytes along the binomial tree.
 #include "core/collectives/subgroup.hpp"
 
+#include "core/collectives/sized_messages.hpp"
+#include "core/collectives/wire.hpp"
+
 namespace mpix::core {
-namespace {
-
-Region region_of(std::span<const std::byte> bytes) { return bytes_at(bytes.data(), bytes.size()); }
-
-}  // namespace
 
 Task swap_bytes(Communicator& communicator, Partner partner, std::span<const std::byte> out,
                 std::span<std::byte> in) {
-  Pending receive(start_receive(communicator, region_of(in), partner));
-  Pending send(try_send(communicator, region_of(out), partner));
+  Pending receive = collectives::receive_part(communicator, bytes_at(in.data(), in.size()), partner);
+  Pending send = collectives::send_part(communicator, bytes_at(out.data(), out.size()), partner);
   co_await send;
   co_await receive;
 }
 
-Subgroup::Subgroup(Communicator& communicator, int root, int tag)
+Subgroup::Subgroup(Communicator& communicator, Members members, int tag, ContextKind kind)
     : whole_(communicator),
-      local_(communicator.inter() ? communicator.local_part() : communicator),
-      tree_(communicator.rank(), communicator.size(), root),
+      rank_at_(std::move(members.rank_at)),
+      tree_(members.position, members.count, members.root),
       tag_(tag),
-      kind_(ContextKind::construction) {}
+      kind_(kind) {}
 
-Subgroup::Subgroup(Communicator& communicator, std::span<const int> ranks, int position, int tag)
-    : whole_(communicator),
-      local_(communicator),
-      ranks_(ranks),
-      tree_(position, static_cast<int>(ranks.size()), 0),
-      tag_(tag),
-      kind_(ContextKind::tagged_construction) {}
-
-Pending Subgroup::send_to(int position, std::span<const std::byte> bytes) const {
-  return Pending(try_send(local_, region_of(bytes), partner(position)));
+Pending Subgroup::send(const Buffer& data, int position) const {
+  return collectives::send_part(way_to(position), data, partner(position));
 }
 
-Pending Subgroup::receive_from(int position, std::span<std::byte> bytes) const {
-  return Pending(start_receive(local_, region_of(bytes), partner(position)));
+Pending Subgroup::receive(const Buffer& into, int position) const {
+  return collectives::receive_part(way_to(position), into, partner(position));
 }
 
 Task Subgroup::broadcast(std::span<std::byte> bytes) const {
-  if (!at_root()) {
-    Pending receive = receive_from(tree_.parent(), bytes);
-    co_await receive;
-  }
+  const Buffer data = bytes_at(bytes.data(), bytes.size());
+  if (!at_root()) co_await receive(data, tree_.parent());
   for (int level = tree_.levels() - 1; level >= 0; --level) {
-    if (tree_.branch(level).head < 0) continue;
-    Pending send = send_to(tree_.branch(level).head, bytes);
-    co_await send;
+    if (tree_.branch(level).head >= 0) co_await send(data, tree_.branch(level).head);
   }
 }
 
-Task Subgroup::allgather(std::span<std::byte> table, std::size_t row_bytes) const {
-  const auto rows = [&](collectives::Range positions) {
-    return table.subspan(positions.first * row_bytes,
-                         (positions.end - positions.first) * row_bytes);
-  };
+Task Subgroup::gather(std::vector<std::byte>& bytes) const {
   for (int level = 0; level < tree_.levels(); ++level) {
-    const auto branch = tree_.branch(level);
-    if (branch.head < 0) continue;
-    Pending receive = receive_from(branch.head, rows(branch.nodes));
-    co_await receive;
+    if (tree_.branch(level).head >= 0)
+      co_await collectives::receive_sized(*this, bytes, tree_.branch(level).head);
   }
-  const std::span<std::byte> gathered = rows(tree_.subtree());
+  if (!at_root()) co_await collectives::send_sized(*this, bytes, tree_.parent());
+}
+
+Task Subgroup::broadcast_sized(std::vector<std::byte>& bytes) const {
   if (!at_root()) {
-    Pending send = send_to(tree_.parent(), gathered);
-    co_await send;
-  } else if (whole_.inter()) {
-    co_await swap_bytes(whole_, remote_root(), gathered, table.subspan(gathered.size()));
+    bytes.clear();
+    co_await collectives::receive_sized(*this, bytes, tree_.parent());
   }
-  co_await broadcast(table);
+  for (int level = tree_.levels() - 1; level >= 0; --level) {
+    if (tree_.branch(level).head >= 0)
+      co_await collectives::send_sized(*this, bytes, tree_.branch(level).head);
+  }
+}
+
+Task Subgroup::allgather(std::vector<std::byte>& bytes, std::vector<std::byte>& remote) const {
+  co_await gather(bytes);
+  if (whole_.inter() && at_root()) {
+    // A large send waits for its receive, so the two roots must not both begin with one.
+    const bool first = whole_.membership().local->address(0) < whole_.peers().address(0);
+    if (first) co_await collectives::send_sized(*this, bytes, remote_root);
+    co_await collectives::receive_sized(*this, remote, remote_root);
+    if (!first) co_await collectives::send_sized(*this, bytes, remote_root);
+  }
+  co_await broadcast_sized(bytes);
+  if (whole_.inter()) co_await broadcast_sized(remote);
 }
 
 }  // namespace mpix::core

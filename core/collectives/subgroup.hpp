@@ -1,6 +1,8 @@
-// Collectives on bytes for communicator constructors. Unlike MPI's, they can run among any of a
-// communicator's ranks, and on an intercommunicator each rank hears from both groups.
+// Collectives on bytes, for constructors and for setting up lanes. Unlike MPI's, they can run among
+// any of a communicator's ranks, and on an intercommunicator each rank hears from both groups.
 #pragma once
+
+#include <functional>
 
 #include "core/collectives/binomial_tree.hpp"
 #include "core/messages/tasks.hpp"
@@ -8,7 +10,7 @@
 namespace mpix::core {
 
 template <class Value>
-std::span<std::byte> bytes_of(Value& value) {
+std::span<std::byte> span_of(Value& value) {
   return std::as_writable_bytes(std::span(&value, 1));
 }
 
@@ -24,12 +26,23 @@ inline int next_construction(Communicator& communicator) {
 
 class Subgroup {
  public:
-  // All of the local group. Every rank must make these in the same order.
+  // Some ranks of the local group, of which the caller is at `position`.
+  struct Members {
+    int position = 0;
+    int count = 0;
+    std::function<int(int)> rank_at;  // null if positions are ranks
+    int root = 0;                     // a position
+  };
+
+  Subgroup(Communicator& communicator, Members members, int tag, ContextKind kind);
+  // All of the local group. Without a tag, every rank must make these in the same order.
+  Subgroup(Communicator& communicator, int root, int tag,
+           ContextKind kind = ContextKind::construction)
+      : Subgroup(communicator, {communicator.rank(), communicator.size(), {}, root}, tag, kind) {}
   explicit Subgroup(Communicator& communicator, int root = 0)
       : Subgroup(communicator, root, next_construction(communicator)) {}
-  Subgroup(Communicator& communicator, int root, int tag);
-  // Only those in `ranks`, which outlives the subgroup. The caller is at `position` in it.
-  Subgroup(Communicator& communicator, std::span<const int> ranks, int position, int tag);
+
+  bool at_root() const { return tree_.parent() < 0; }
 
   // The root gets all values of the local group, combined by Value::merge().
   template <class Value>
@@ -37,13 +50,13 @@ class Subgroup {
     for (int level = 0; level < tree_.levels(); ++level) {
       if (tree_.branch(level).head < 0) continue;
       Value below;
-      Pending receive = receive_from(tree_.branch(level).head, bytes_of(below));
-      co_await receive;
+      Pending received = receive(bytes_at(&below, sizeof below), tree_.branch(level).head);
+      co_await received;
       value.merge(below);
     }
     if (at_root()) co_return;
-    Pending send = send_to(tree_.parent(), bytes_of(value));
-    co_await send;
+    Pending sent = send(bytes_at(&value, sizeof value), tree_.parent());
+    co_await sent;
   }
   // All get the root's bytes.
   Task broadcast(std::span<std::byte> bytes) const;
@@ -53,27 +66,35 @@ class Subgroup {
     co_await reduce(value);
     if (whole_.inter() && at_root()) {
       Value remote;
-      co_await swap_bytes(whole_, remote_root(), bytes_of(value), bytes_of(remote));
+      co_await swap_bytes(whole_, partner(remote_root), span_of(value), span_of(remote));
       value.merge(remote);
     }
-    co_await broadcast(bytes_of(value));
+    co_await broadcast(span_of(value));
   }
-  // Completes a table with a row for each position, and then for each remote rank. The caller has
-  // filled its own row.
-  Task allgather(std::span<std::byte> table, std::size_t row_bytes) const;
+
+  // The root's bytes are followed by those of all others, in no fixed order.
+  Task gather(std::vector<std::byte>& bytes) const;
+  // All get the root's bytes, however many they are.
+  Task broadcast_sized(std::vector<std::byte>& bytes) const;
+  // All get the bytes of all, and in `remote` those of the remote group if there is one.
+  Task allgather(std::vector<std::byte>& bytes, std::vector<std::byte>& remote) const;
+
+  // To and from a position.
+  Pending send(const Buffer& data, int position) const;
+  Pending receive(const Buffer& into, int position) const;
 
  private:
-  bool at_root() const { return tree_.parent() < 0; }
+  static constexpr int remote_root = -1;
+
   Partner partner(int position) const {
-    return {ranks_.empty() ? position : ranks_[position], tag_, kind_};
+    return {position == remote_root ? 0 : rank_at_ ? rank_at_(position) : position, tag_, kind_};
   }
-  Partner remote_root() const { return {0, tag_, kind_}; }
-  Pending send_to(int position, std::span<const std::byte> bytes) const;
-  Pending receive_from(int position, std::span<std::byte> bytes) const;
+  Communicator& way_to(int position) const {
+    return whole_.inter() && position != remote_root ? whole_.local_part() : whole_;
+  }
 
   Communicator& whole_;
-  Communicator& local_;
-  std::span<const int> ranks_;
+  std::function<int(int)> rank_at_;
   collectives::BinomialTree tree_;
   int tag_;
   ContextKind kind_;

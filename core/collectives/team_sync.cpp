@@ -1,44 +1,104 @@
-// The parts of a TeamSync that are not inlined.
+// The way up a team's tree, and the waking of members that have stopped polling.
 #include "core/collectives/team_sync.hpp"
+
+#include <bit>
+
+#include "core/hash.hpp"
 
 namespace mpix::core::collectives {
 
-TeamSync::TeamSync(std::shared_ptr<const Teams> teams, TeamPlace place, std::shared_ptr<Lane> lane,
-                   bool signals)
-    : rings_(lane->data()),
-      place_(place),
-      size_(teams->size(place.team)),
-      teams_(std::move(teams)),
-      lane_(std::move(lane)) {
-  constexpr std::uint64_t golden = 0x9e3779b97f4a7c15;
-  if (signals)
-    signal_ = std::uint64_t{1} << (reinterpret_cast<std::uintptr_t>(rings_) * golden >> 58);
-  for (int other = 0; other < size_; ++other) {
-    if (other != member()) doorbells_.push_back(teams_->doorbells(team())[other].get());
+void TeamSync::connect(std::shared_ptr<const Teams> teams, TeamPlace place,
+                       std::shared_ptr<const Team> team, std::shared_ptr<Lane> lane,
+                       std::uint64_t name) {
+  teams_ = std::move(teams);
+  team_ = std::move(team);
+  lane_ = std::move(lane);
+  rings_ = lane_->rings();
+  watchers_ = lane_->watchers();
+  top_ = team_->tree().top();
+  place_ = place;
+  size_ = team_->size();
+  parent_ = team_->tree().parent(member());
+  if (lane_number_ != 0) signal_ = std::uint64_t{1} << mix(name, lane_number_) % 64;
+  // Tasks are parked too often to pay for a membarrier each time.
+  if (signal_ != 0 || threads::own_fence_needed != 0) watchers_->fetch_or(posts_must_fence);
+}
+
+// True if this member has filled a cell at the top.
+bool TeamSync::climb(const Combine& combine) {
+  const TeamTree& tree = team_->tree();
+  for (int group = parent_; group >= 0; group = tree.parent(group)) {
+    const std::span<const int> children = tree.children(group);
+    std::atomic<std::uint32_t>& count =
+        lane_->arrivals(group - size_).counts[meeting_ % lane_depth];
+    // The last to arrive acquires what all the others have released.
+    if (count.fetch_add(1, std::memory_order_acq_rel) + 1 < children.size()) return false;
+    if (threads::sanitized && lane_->shared()) threads::acquire_from_other_process();
+    count.store(0, std::memory_order_relaxed);
+
+    std::uint64_t stamp = stamp_;
+    std::size_t bytes = cell(member()).bytes;
+    for (const int child : children) {
+      if ((cell(child).stamp.load(std::memory_order_relaxed) ^ stamp_) >> root_shift != 0)
+        stamp = meeting_ << meeting_shift | static_cast<std::uint64_t>(Purpose::mixed)
+                                                << purpose_shift;
+      if (cell(child).bytes != cell(member()).bytes) bytes = mixed_sizes;
+    }
+    SyncCell& summary = cell_of(group, meeting_);
+    summary.bytes = bytes;
+    if (combine && stamp == stamp_ && bytes != mixed_sizes) combine(children, summary);
+    publish(summary, stamp);
+  }
+  return true;
+}
+
+bool TeamSync::all_arrived_at(std::uint64_t meeting) const {
+  return std::ranges::all_of(top_, [&](int node) {
+    // Acquire: those members have stopped reading the cells of earlier meetings.
+    const std::uint64_t stamp = cell_of(node, meeting).stamp.load(std::memory_order_acquire);
+    return static_cast<std::int64_t>(stamp - (meeting << meeting_shift)) >= 0;
+  });
+}
+
+// A recent meeting spares the next few looks; the oldest that will do is the last resort.
+bool TeamSync::look_for_room() {
+  for (const std::uint64_t meeting : {meeting_ - 1, meeting_ + 3 - lane_depth}) {
+    if (!all_arrived_at(meeting)) continue;
+    if (threads::sanitized && lane_->shared()) threads::acquire_from_other_process();
+    attended_ = meeting;
+    return true;
+  }
+  return false;
+}
+
+// The bit comes before the flag, and a waker clears the flag before it takes the bits. So a bit
+// that a waker misses has its flag set for the next one.
+void TeamSync::enlist() {
+  watchers_[1 + member() / 64].fetch_or(std::uint64_t{1} << member() % 64);
+  watchers_->fetch_or(somebody_watches);
+}
+
+void TeamSync::wake_slowly(bool only_if_complete) {
+  threads::full_fence();
+  if ((watchers_->load(std::memory_order_relaxed) & somebody_watches) == 0 ||
+      (only_if_complete && !all_arrived_at(meeting_))) {
+    return;
+  }
+  watchers_->fetch_and(~somebody_watches);
+  for (int first = 0; first < size_; first += 64) {
+    for (auto bits = watchers_[1 + first / 64].exchange(0); bits != 0; bits &= bits - 1) {
+      threads::Doorbell& doorbell = team_->doorbell(first + std::countr_zero(bits));
+      if (signal_ != 0) doorbell.signal(signal_);
+      doorbell.ring();
+    }
   }
 }
 
-void TeamSync::signal_others() {
-  for (threads::Doorbell* doorbell : doorbells_) doorbell->signal(signal_);
-}
-
-bool TeamSync::look_for_room() {
-  const auto all_arrived_at = [&](std::uint64_t meeting) {
-    for (int other = 0; other < size_; ++other) {
-      // Acquire: that member has stopped reading the cells of earlier meetings.
-      const std::uint64_t stamp = cell_of(other, meeting).stamp.load(std::memory_order_acquire);
-      if (stamp >> meeting_shift < meeting) return false;
-    }
-    attended_ = meeting;
-    return true;
-  };
-  // A recent meeting spares the next few looks; the oldest that will do is the last resort.
-  return all_arrived_at(meeting_ - 1) || all_arrived_at(meeting_ + 2 - SyncRing::depth);
-}
-
 void TeamSync::refuse_mismatch() {
-  fail(MPI_ERR_OTHER, "rank {} called another collective, or gave another root",
-       rank_of(std::exchange(mismatched_, -1)));
+  int other = 0;
+  for (mismatched_ = false; other < size_ - 1 && !(has_arrived(other) && mismatched_);) ++other;
+  mismatched_ = false;
+  fail(MPI_ERR_OTHER, "rank {} called another collective, or gave another root", rank_of(other));
 }
 
 }  // namespace mpix::core::collectives

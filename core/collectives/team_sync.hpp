@@ -1,135 +1,169 @@
-// How the members of a team signal to each other, without a lock or a read-modify-write.
+// How the members of a team meet, without a lock.
 //
 // A lane carries one series of meetings, which every member attends in the same order. For each
-// meeting a member fills one cache line, its cell, and stamps it `arrived`; it may later stamp it
-// `finished`. Cells are reused in a ring, so a member that needs nothing from the others may run
-// a few meetings ahead of them.
+// meeting a member fills one cache line, its cell, and stamps it. The last member to arrive in a
+// group of the team's tree fills the group's cell from its children's, and goes on upwards. So
+// nobody waits on the way up, and the few cells at the top tell of the whole team.
+//
+// Cells are reused in a ring, so a member that needs nothing from the others may run a few meetings
+// ahead of them.
 #pragma once
 
-#include <array>
-#include <atomic>
-#include <cstring>
 #include <optional>
 
-#include "core/collectives/teams.hpp"
+#include "core/collectives/callback.hpp"
+#include "core/collectives/lane.hpp"
 #include "core/endpoint/task.hpp"
 #include "core/error.hpp"
 #include "threads/backoff.hpp"
 
 namespace mpix::core::collectives {
 
-// Written by one member. The rest is published by the stamp, and does not change after that.
-struct alignas(threads::cache_line) SyncCell {
-  static constexpr std::size_t room = 48;
-
-  template <class Value>
-  void put(const Value& value) {
-    static_assert(sizeof value <= room);
-    std::memcpy(data, &value, sizeof value);
-  }
-  template <class Value>
-  Value get() const {
-    Value value;
-    std::memcpy(&value, data, sizeof value);
-    return value;
-  }
-
-  std::atomic<std::uint64_t> stamp{0};
-  std::size_t bytes = 0;
-  std::byte data[room]{};
-};
-
-// Processors fetch lines in pairs, so two members never share a pair.
-struct alignas(2 * threads::cache_line) SyncRing {
-  static constexpr std::uint64_t depth = 8;
-  std::array<SyncCell, depth> cells;
-};
-using Lane = std::vector<SyncRing>;
-
-enum class Phase : std::uint8_t { arrived = 1, finished = 2 };
-
 // What the cells of a meeting mean. Members that disagree must not read each other's.
-enum class Purpose : std::uint8_t { barrier, broadcast, gather, allgather, share, reduce };
+enum class Purpose : std::uint8_t {
+  barrier,
+  broadcast,
+  gather,
+  scatter,
+  allgather,
+  alltoall,
+  reduce,
+  sequel,  // a later meeting of the same collective
+  mixed,   // in the cell of a group whose members disagree
+};
 
 // One member's place on a lane. It serves one collective at a time.
-class TeamSync {
+class TeamSync final : public threads::Watch {
  public:
-  // With `signals`, the members tell each other of every post, so that their tasks can be parked.
-  TeamSync(std::shared_ptr<const Teams> teams, TeamPlace place, std::shared_ptr<Lane> lane,
-           bool signals = false);
+  // Fills a group's cell from those of its children, which all have the same size.
+  using Combine = Callback<void, std::span<const int>, SyncCell&>;
+
+  // The size in the cell of a group whose members differ in theirs.
+  static constexpr std::size_t mixed_sizes = ~std::size_t{0};
+
+  // Lane 0 is for blocking collectives. On the others, tasks can be parked.
+  explicit TeamSync(std::uint32_t lane_number) : lane_number_(lane_number) {}
+
+  std::uint32_t lane_number() const { return lane_number_; }
+  bool connected() const { return rings_ != nullptr; }
+  // `name` is the same for all members. On a shared lane, all connect before any of them posts.
+  void connect(std::shared_ptr<const Teams> teams, TeamPlace place,
+               std::shared_ptr<const Team> team, std::shared_ptr<Lane> lane, std::uint64_t name);
 
   const Teams& teams() const { return *teams_; }
+  const Team& own_team() const { return *team_; }
+  Lane& lane() const { return *lane_; }
   TeamPlace place() const { return place_; }
   int team() const { return place_.team; }
   int member() const { return place_.member; }
   int size() const { return size_; }
   int rank_of(int member) const { return teams_->rank({place_.team, member}); }
+  std::span<const int> top() const { return top_; }
+  std::uint64_t meeting() const { return meeting_; }
 
-  // A cell is free once every member has arrived at a later meeting than the one that it served.
-  bool has_room() { return meeting_ + 1 < attended_ + SyncRing::depth || look_for_room(); }
-  auto room() {
-    return until([this] { return has_room(); }, WakeSource::signal(signal_));
-  }
-
-  // Begins the next meeting, when there is room. The cell is the caller's to fill until post().
-  SyncCell& open(Purpose purpose, int root = 0) {
-    stamp_ = ++meeting_ << meeting_shift | static_cast<std::uint64_t>(purpose) << purpose_shift |
-             static_cast<std::uint64_t>(root) << root_shift;
-    return cell_of(member(), meeting_);
-  }
-
-  void post(Phase phase) {
-    // Release: the cell's contents, and all that this member did to the others' buffers.
-    cell_of(member(), meeting_)
-        .stamp.store(stamp_ | static_cast<std::uint64_t>(phase), std::memory_order_release);
-    if (signal_ != 0) [[unlikely]]
-      signal_others();
-    for (threads::Doorbell* doorbell : doorbells_) doorbell->ring();
-  }
-
-  // Spins for a moment after post(), and says whether all members have arrived.
-  [[gnu::always_inline]] bool meet_briefly() {
-    const std::uint64_t arrived = stamp_ | static_cast<std::uint64_t>(Phase::arrived);
-    int polls = threads::crowded() ? 1 : brief_polls;
-    for (int other = 0; other < size_; ++other) {
-      while (cell(other).stamp.load(std::memory_order_acquire) != arrived) {
-        if (--polls == 0) return false;
-      }
-    }
-    attended_ = meeting_;
-    return true;
-  }
-
-  // A condition, and its awaiter: some members have reached a phase of this meeting.
+  // Waits for a condition that another member makes true, who then calls wake().
+  template <class Condition>
   struct Wait {
-    bool operator()() {
-      for (; next < end; ++next) {
-        if (next != sync.member() && !sync.reached(next, phase)) return false;
+    // A short spin spares a blocking call the cost of suspending its task.
+    [[gnu::always_inline]] bool await_ready() {
+      for (int polls = sync.signal_ != 0 || threads::crowded() ? 1 : brief_polls; polls > 0;
+           --polls) {
+        if (condition()) return true;
       }
-      return true;
+      return false;
     }
-    bool await_ready() { return (*this)(); }
     void await_suspend(Task::Handle task) {
-      task.promise().strand->wait_for(*this, WakeSource::signal(sync.signal_));
+      task.promise().strand->wait_for(condition, WakeSource::signal(sync.signal_, sync));
     }
-    // Throws if one of them is in another collective.
+    // Throws if a member is in another collective.
     void await_resume() const {
-      if (sync.mismatched_ >= 0) [[unlikely]]
+      if (threads::sanitized && sync.lane_->shared()) threads::acquire_from_other_process();
+      if (sync.mismatched_) [[unlikely]]
         sync.refuse_mismatch();
-      if (everyone) sync.attended_ = sync.meeting_;
     }
 
     TeamSync& sync;
-    int next;
-    int end;
-    Phase phase;
-    bool everyone;
+    Condition condition;
   };
-  Wait one(int member, Phase phase) { return {*this, member, member + 1, phase, false}; }
-  Wait all(Phase phase) { return {*this, 0, size_, phase, true}; }
+  template <class Condition>
+  Wait<Condition> when(Condition condition) {
+    return {*this, condition};
+  }
 
-  // Of a member that has arrived at this meeting.
-  const SyncCell& cell(int member) const { return cell_of(member, meeting_); }
+  // A cell is free once every member has arrived at a later meeting than the one that it served.
+  // This makes sure of two, so a collective's second meeting never has to wait for its cell.
+  bool has_room() { return meeting_ + 2 < attended_ + lane_depth || look_for_room(); }
+  auto room() {
+    return when([this] { return has_room(); });
+  }
+
+  // For the meeting that open() begins next.
+  std::byte* next_pocket(std::size_t bytes) { return lane_->pocket(member(), meeting_ + 1, bytes); }
+
+  // Begins the next meeting, when there is room. The cell is the caller's to fill until post().
+  // From then on the caller must not read the cells of earlier meetings.
+  SyncCell& open(Purpose purpose, std::size_t bytes = 0, int root = 0) {
+    stamp_ = ++meeting_ << meeting_shift | static_cast<std::uint64_t>(purpose) << purpose_shift |
+             static_cast<std::uint16_t>(root) << root_shift;
+    SyncCell& own = cell_of(member(), meeting_);
+    own.bytes = bytes;
+    return own;
+  }
+
+  // `flags` are the caller's to tell the readers of its cell, and are below 16.
+  [[gnu::always_inline]] void post(unsigned flags = 0, const Combine& combine = {}) {
+    publish(cell_of(member(), meeting_), stamp_ | flags << 1);
+    if (parent_ >= 0 && !climb(combine)) return;
+    if (is_watched()) [[unlikely]]
+      wake_slowly(true);
+  }
+  // A meeting whose cells say nothing.
+  void attend(Purpose purpose) {
+    open(purpose);
+    post();
+  }
+  // Marks the member's cell after post(), for finished().
+  void finish() {
+    SyncCell& own = cell_of(member(), meeting_);
+    publish(own, own.stamp.load(std::memory_order_relaxed) | finished_flag);
+    wake();
+  }
+  // Members that wait for all are woken in any case. Others need this, after what they wait for.
+  void wake() {
+    if (is_watched()) [[unlikely]]
+      wake_slowly(false);
+  }
+  void enlist() override;
+
+  // The condition that one member, or with -1 all of them, have arrived at this meeting.
+  struct Arrival {
+    [[gnu::always_inline]] bool operator()() {
+      if (member >= 0) return sync.has_arrived(member);
+      for (; next < sync.top_.size(); ++next) {
+        if (!sync.has_arrived(sync.top_[next])) return false;
+      }
+      sync.attended_ = sync.meeting_;
+      return true;
+    }
+
+    TeamSync& sync;
+    int member;
+    std::size_t next = 0;
+  };
+  Wait<Arrival> arrival_of(int member) { return {*this, {*this, member}}; }
+  Wait<Arrival> all() { return arrival_of(-1); }
+  // For a member that has arrived.
+  auto finished(int member) {
+    return when([this, member] {
+      return (cell(member).stamp.load(std::memory_order_acquire) & finished_flag) != 0;
+    });
+  }
+
+  // Of a member or group that has arrived at this meeting.
+  const SyncCell& cell(int node) const { return cell_of(node, meeting_); }
+  unsigned flags_of(int member) const {
+    return cell(member).stamp.load(std::memory_order_relaxed) % (1U << root_shift) >> 1;
+  }
 
   // Keeps the first error of a collective that goes on, so that no other rank is left waiting.
   void note(const Error& error) {
@@ -142,42 +176,64 @@ class TeamSync {
       throw Error(*std::exchange(noted_, std::nullopt));
   }
 
+  // How many chunks this member has put into its ring.
+  std::uint64_t chunks_sent = 0;
+
  private:
-  // From the low end a stamp holds phase, root, purpose and the number of the meeting.
-  static constexpr int root_shift = 2;
-  static constexpr int purpose_shift = 8;
-  static constexpr int meeting_shift = 11;
+  // From the low end a stamp holds flags, root, purpose and the number of the meeting, which wraps.
+  static constexpr std::uint64_t finished_flag = 1;
+  static constexpr int root_shift = 5;
+  static constexpr int purpose_shift = 21;
+  static constexpr int meeting_shift = 25;
   static constexpr int brief_polls = 512;
-  static_assert(largest_team <= 1 << (purpose_shift - root_shift));
+  // In the first word of the watchers.
+  static constexpr std::uint64_t somebody_watches = 1;
+  static constexpr std::uint64_t posts_must_fence = 2;
 
-  SyncCell& cell_of(int member, std::uint64_t meeting) const {
-    return rings_[member].cells[meeting % SyncRing::depth];
+  SyncCell& cell_of(int node, std::uint64_t meeting) const {
+    return rings_[node].cells[meeting % lane_depth];
   }
 
-  bool reached(int member, Phase phase) {
-    const std::uint64_t difference = cell(member).stamp.load(std::memory_order_acquire) ^ stamp_;
+  // Release: the cell's contents, and all that this member did to the others' buffers.
+  void publish(SyncCell& cell, std::uint64_t stamp) const {
+    if (threads::sanitized && lane_->shared()) threads::release_to_other_process();
+    cell.stamp.store(stamp, std::memory_order_release);
+  }
+
+  bool has_arrived(int node) {
+    const std::uint64_t difference = cell(node).stamp.load(std::memory_order_acquire) ^ stamp_;
+    if (difference >> root_shift == 0) return true;
     if (difference >> meeting_shift != 0) return false;
-    if (difference >> root_shift == 0) [[likely]]
-      return difference >= static_cast<std::uint64_t>(phase);
-    mismatched_ = member;
-    return true;
+    return mismatched_ = true;
   }
 
+  // A sleeper's membarrier stands in for the fence between a post and this load, as in Doorbell.
+  bool is_watched() const {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    return watchers_->load(std::memory_order_relaxed) != 0;
+  }
+
+  bool all_arrived_at(std::uint64_t meeting) const;
   bool look_for_room();
-  void signal_others();
+  bool climb(const Combine& combine);
+  void wake_slowly(bool only_if_complete);
   [[noreturn]] void refuse_mismatch();
 
-  SyncRing* rings_;
+  SyncRing* rings_ = nullptr;
+  std::atomic<std::uint64_t>* watchers_ = nullptr;
+  std::span<const int> top_;
   TeamPlace place_;
-  int size_;
-  int mismatched_ = -1;
+  int size_ = 0;
+  int parent_ = -1;
+  bool mismatched_ = false;
+  std::uint32_t lane_number_;
   std::uint64_t meeting_ = 0;
   std::uint64_t attended_ = 0;  // every member is known to have arrived at this meeting
   std::uint64_t stamp_ = 0;
-  std::uint64_t signal_ = 0;                   // one bit, the same for all members
-  std::vector<threads::Doorbell*> doorbells_;  // the others'
+  std::uint64_t signal_ = 0;  // one bit, the same for all members
   std::optional<Error> noted_;
   std::shared_ptr<const Teams> teams_;
+  std::shared_ptr<const Team> team_;
   std::shared_ptr<Lane> lane_;
 };
 

@@ -2,43 +2,73 @@
 #include "core/collectives/teams.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 
-#include "net/transports.hpp"
-
 namespace mpix::core::collectives {
+namespace {
 
-Teams::Teams(const Roster& roster, net::Process own_process, int most_members) {
-  std::vector<int> sizes;
-  std::unordered_map<net::Process, int> growing;
-  for (const Member& member : roster) {
-    const int fresh = static_cast<int>(sizes.size());
-    int team = fresh;
-    if (allows_direct_access(*member.contact)) {
-      int& latest = growing.try_emplace(process_of(member.contact->address), fresh).first->second;
-      if (latest != fresh && sizes[latest] == most_members) latest = fresh;
-      team = latest;
-    }
-    if (team == fresh) sizes.push_back(0);
-    places_.push_back({team, sizes[team]++});
-  }
+// What a team has in common. Nothing if the rank is alone.
+std::optional<std::int64_t> key_of(const net::Card& card, Level level) {
+  if (level == Level::node && allows_shared_memory(card)) return -1 - static_cast<int>(card.node);
+  if (level == Level::process || (level != Level::rank && allows_direct_access(card)))
+    return static_cast<int>(process_of(card.address));
+  return {};
+}
 
-  starts_.push_back(0);
-  for (const int size : sizes) starts_.push_back(starts_.back() + size);
-  largest_ = *std::max_element(sizes.begin(), sizes.end());
-  ranks_.resize(roster.size());
-  doorbells_.resize(sizes.size());
-  for (int rank = 0; rank < static_cast<int>(roster.size()); ++rank) {
-    const auto [team, member] = places_[rank];
-    ranks_[start(team) + member] = rank;
-    const net::Card& card = *roster[rank].contact;
-    if (sizes[team] > 1 && process_of(card.address) == own_process) {
-      doorbells_[team].push_back(hold_doorbell(card));
-    }
+// Consecutive ranks that are of one team, or each a team of its own.
+struct Piece {
+  int first;
+  int count;
+  int opener;  // the piece that has its team's first rank
+  bool alone;
+  net::Process process;
+  int position = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<const Teams> Teams::of(const Roster& roster, Level level) {
+  return roster.derived<Teams>(static_cast<std::uint64_t>(level),
+                               [&] { return std::make_shared<const Teams>(roster, level); });
+}
+
+Teams::Teams(const Roster& roster, Level level) : level_(level) {
+  std::vector<Piece> pieces;
+  std::unordered_map<std::int64_t, int> openers;
+  roster.for_each_stretch([&](const Roster::Stretch& stretch) {
+    const int own = static_cast<int>(pieces.size());
+    const auto key = key_of(stretch.card, level);
+    const int opener = key ? openers.try_emplace(*key, own).first->second : own;
+    pieces.push_back(
+        {stretch.first, stretch.count, opener, !key, process_of(stretch.card.address)});
+    need_mappings_ |= key && *key < 0 &&
+                      (pieces[opener].process != pieces[own].process ||
+                       (!allows_direct_access(stretch.card) &&
+                        stretch.first + stretch.count - pieces[opener].first > 1));
+  });
+
+  std::vector<int> order(pieces.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int index) { return std::pair(pieces[index].opener, index); });
+  for (const int index : order) {
+    Piece& piece = pieces[index];
+    piece.position = ranks_.size();
+    if (piece.opener == index) starts_.append(piece.position, piece.alone ? piece.count : 1);
+    ranks_.append(piece.first, piece.count);
+    if (!piece.alone) largest_ = std::max(largest_, ranks_.size() - pieces[piece.opener].position);
   }
-  if (!std::is_sorted(ranks_.begin(), ranks_.end())) {
-    apart_ = std::make_unique<Teams>(roster, own_process, 1);
-  }
+  starts_.append(ranks_.size());
+  for (const Piece& piece : pieces) positions_.append(piece.position, piece.count);
+  in_rank_order_ = ranks_.is_identity();
+}
+
+TeamPlace Teams::place(int rank) const {
+  const int position = positions_[rank];
+  const Runs<>::Run& run =
+      std::ranges::upper_bound(starts_.runs(), position, {}, &Runs<>::Run::first)[-1];
+  const int step = std::min((position - run.first) / run.stride, run.count - 1);
+  return {run.start + step, position - run.at(step)};
 }
 
 }  // namespace mpix::core::collectives

@@ -1,18 +1,19 @@
-// Divides a communicator into teams: ranks of one process that may touch each other's buffers.
+// Divides a communicator into teams: ranks that meet in memory, and need no messages to each other.
 #pragma once
 
 #include <memory>
-#include <span>
-#include <vector>
 
 #include "core/communicator/roster.hpp"
-#include "threads/doorbell.hpp"
 
 namespace mpix::core::collectives {
 
-// Every member of a team watches every other. A process with more ranks has several teams, so
-// that the cost of a collective still grows with the logarithm of their number.
-inline constexpr int largest_team = 64;
+// How far a team may reach.
+enum class Level : std::uint8_t {
+  rank,     // every rank is alone
+  process,  // the ranks of a process, whatever their transports
+  threads,  // those of a process that may touch each other's buffers
+  node,     // those of a node that may share memory, and otherwise as `threads`
+};
 
 struct TeamPlace {
   int team = -1;
@@ -20,36 +21,37 @@ struct TeamPlace {
 };
 
 // The same on every rank, and shared by those of a process. A team's members are in rank order,
-// and teams are in the order of their first ranks. Without the thread transport a rank is alone.
+// and teams are in the order of their first ranks.
 class Teams {
  public:
-  Teams(const Roster& roster, net::Process own_process, int most_members = largest_team);
+  static std::shared_ptr<const Teams> of(const Roster& roster, Level level);
+  Teams(const Roster& roster, Level level);
 
-  int count() const { return static_cast<int>(starts_.size()) - 1; }
-  int size(int team) const { return starts_[team + 1] - starts_[team]; }
+  Level level() const { return level_; }
+  int count() const { return starts_.size() - 1; }
+  int size(int team) const { return start(team + 1) - start(team); }
   int largest() const { return largest_; }
-  TeamPlace place(int rank) const { return places_[rank]; }
+  bool even() const { return std::int64_t{largest_} * count() == ranks_.size(); }
+  TeamPlace place(int rank) const;
 
   // A position numbers the ranks team by team. The start of team count() is the end.
   int start(int team) const { return starts_[team]; }
   int rank_at(int position) const { return ranks_[position]; }
   int rank(TeamPlace place) const { return rank_at(start(place.team) + place.member); }
+  // Whether positions are ranks.
+  bool in_rank_order() const { return in_rank_order_; }
 
-  // Null if positions are ranks. Otherwise teams of one, for ops that need the ranks' order.
-  const Teams* apart() const { return apart_.get(); }
-
-  // For a team of this process. They stay valid after their endpoints have been freed.
-  std::span<const std::shared_ptr<threads::Doorbell>> doorbells(int team) const {
-    return doorbells_[team];
-  }
+  // Whether some team has members that cannot follow each other's pointers.
+  bool need_mappings() const { return need_mappings_; }
 
  private:
-  std::vector<int> starts_;
-  std::vector<int> ranks_;
-  std::vector<TeamPlace> places_;
-  int largest_ = 0;
-  std::unique_ptr<const Teams> apart_;
-  std::vector<std::vector<std::shared_ptr<threads::Doorbell>>> doorbells_;
+  Level level_;
+  Runs<> starts_;
+  Runs<> ranks_;
+  Runs<> positions_;
+  int largest_ = 1;
+  bool in_rank_order_ = true;
+  bool need_mappings_ = false;
 };
 
 }  // namespace mpix::core::collectives

@@ -1,8 +1,6 @@
 // A communicator's life.
 #include "core/communicator/communicator.hpp"
 
-#include <algorithm>
-
 #include "core/runtime.hpp"
 
 namespace mpix::core {
@@ -18,7 +16,7 @@ Context context_of_local_part(Context whole) { return whole + context_kinds; }
 
 Communicator::Communicator(Endpoint& endpoint, Membership membership, ErrorHandler::Pointer handler)
     : endpoint_(endpoint), membership_(std::move(membership)), handler_(std::move(handler)) {
-  peer_count_ = static_cast<int>(peers().size());
+  peer_count_ = peers().size();
   endpoint.clients().add(*this);
 }
 
@@ -87,19 +85,20 @@ void Communicator::set_error_handler(ErrorHandler::Pointer handler) {
 }
 
 Peer& Communicator::look_up(int rank) {
-  Peer& peer = endpoint_.peers().get(peers()[rank].contact);
+  Peer* const known = endpoint_.peers().find(peers().address(rank));
+  Peer& peer = known != nullptr ? *known : endpoint_.peers().get(peers().contact(rank));
   recent_.add(rank, peer);
   return peer;
 }
 
 bool Communicator::awaits(int source, net::Address peer) const {
-  const auto is_peer = [&](const Member& member) { return member.contact->address == peer; };
-  return source == MPI_ANY_SOURCE ? std::any_of(peers().begin(), peers().end(), is_peer)
-                                  : is_peer(peers()[source]);
+  return source == MPI_ANY_SOURCE ? peers().rank_at(peer) != MPI_UNDEFINED
+                                  : peers().address(source) == peer;
 }
 
 void Communicator::strike_peers(std::unordered_set<net::Address>& addresses) const {
-  for (const Member& member : peers()) addresses.erase(member.contact->address);
+  for (int rank = 0; rank < peer_count() && !addresses.empty(); ++rank)
+    addresses.erase(peers().address(rank));
 }
 
 }  // namespace mpix::core

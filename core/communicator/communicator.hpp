@@ -26,8 +26,8 @@ std::string_view predefined_name(MPI_Comm handle);
 struct Membership {
   Context context{};  // the same on both sides of an intercommunicator
   int rank = 0;
-  std::shared_ptr<const Roster> local;
-  std::shared_ptr<const Roster> remote;  // null for an intracommunicator
+  Roster::Pointer local;
+  Roster::Pointer remote;  // null for an intracommunicator
 };
 
 // What the user has told a communicator about itself.
@@ -60,9 +60,9 @@ class Communicator final : public Client {
   Endpoint& endpoint() const { return endpoint_; }
   MPI_Comm handle() const { return handle_; }
   int rank() const { return membership_.rank; }
-  int size() const { return static_cast<int>(membership_.local->size()); }
+  int size() const { return size_; }
   const Membership& membership() const { return membership_; }
-  Identity identity() const { return (*membership_.local)[rank()].identity; }
+  Identity identity() const { return membership_.local->identity(rank()); }
   // For a duplicate, which has its handle before the ranks have agreed. Takes the lock.
   void settle(Context context);
   bool inter() const { return membership_.remote != nullptr; }
@@ -118,6 +118,7 @@ class Communicator final : public Client {
   PeerCache recent_;
   ErrorHandler::Pointer handler_;
   Communicator* local_part_ = nullptr;
+  int size_ = membership_.local->size();
 
  public:
   // What no message needs comes last, away from the lines that the data path reads.

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_map>
 
 #include "net/base.hpp"
 
@@ -12,13 +11,6 @@ namespace mpix::core {
 constinit HandleTable<Group, abi::Group> group_handles;
 
 namespace {
-
-int find_rank(const Roster& roster, Identity identity) {
-  const auto found = std::find_if(roster.begin(), roster.end(), [&](const Member& member) {
-    return member.identity == identity;
-  });
-  return found != roster.end() ? static_cast<int>(found - roster.begin()) : MPI_UNDEFINED;
-}
 
 struct WorldGroup {
   WorldGroup() { MPIX_BASE(Comm_group)(MPI_COMM_WORLD, &handle); }
@@ -29,42 +21,18 @@ struct WorldGroup {
   MPI_Group handle = MPI_GROUP_NULL;
 };
 
-constexpr net::Process outside{-1};
-
-Identity new_stranger() {
-  static std::atomic<std::uint32_t> strangers{0};
-  return identity_of(make_address(outside, strangers++ | 1U << 31));
-}
-
 }  // namespace
 
-std::vector<int> ranks_in(const Roster& roster, std::span<const Member> wanted) {
-  std::vector<int> ranks(wanted.size(), MPI_UNDEFINED);
-  // A few passes over the roster cost less than hashing it.
-  if (wanted.size() <= 16) {
-    std::transform(wanted.begin(), wanted.end(), ranks.begin(),
-                   [&](const Member& member) { return find_rank(roster, member.identity); });
-    return ranks;
-  }
-  std::unordered_map<Identity, int> index(roster.size());
-  for (const Member& member : roster) index.emplace(member.identity, &member - roster.data());
-  for (std::size_t i = 0; i < wanted.size(); ++i) {
-    const auto found = index.find(wanted[i].identity);
-    if (found != index.end()) ranks[i] = found->second;
-  }
-  return ranks;
-}
-
 int compare(const Roster& one, const Roster& other) {
-  const auto same = [](const Member& a, const Member& b) { return a.identity == b.identity; };
   if (one.size() != other.size()) return MPI_UNEQUAL;
-  if (&one == &other || std::equal(one.begin(), one.end(), other.begin(), same)) return MPI_IDENT;
-  const std::vector<int> ranks = ranks_in(one, other);
-  return std::count(ranks.begin(), ranks.end(), MPI_UNDEFINED) == 0 ? MPI_SIMILAR : MPI_UNEQUAL;
+  if (&one == &other || one.size() == 0) return MPI_IDENT;
+  const Runs<> ranks = one.ranks_of(other);
+  if (ranks.find(MPI_UNDEFINED) >= 0) return MPI_UNEQUAL;
+  return ranks.is_identity() ? MPI_IDENT : MPI_SIMILAR;
 }
 
-Group::Group(std::shared_ptr<const Roster> members, Identity owner)
-    : members_(std::move(members)), owner_(owner), rank_(find_rank(*members_, owner)) {}
+Group::Group(Roster::Pointer members, Identity owner)
+    : members_(std::move(members)), owner_(owner), rank_(members_->rank_of(owner)) {}
 
 Group Group::of_base(MPI_Group handle, Identity owner) {
   if (handle == MPI_GROUP_NULL) fail(MPI_ERR_GROUP, "the group is MPI_GROUP_NULL");
@@ -78,18 +46,16 @@ Group Group::of_base(MPI_Group handle, Identity owner) {
                                                 processes.data()));
   }
   auto members = std::make_shared<Roster>();
-  for (const int process : processes) {
-    members->push_back(
-        {process != MPI_UNDEFINED ? identity_of(net::Process{process}) : new_stranger(), nullptr});
-  }
+  for (const int process : processes) members->append_process(process);
   return {std::move(members), owner};
 }
 
 std::optional<MPI_Group> Group::to_base() const {
   std::vector<int> processes;
-  for (const Member& member : members()) {
-    const net::Process process = process_of(static_cast<net::Address>(member.identity));
-    if (member.identity != identity_of(process)) return {};
+  for (int rank = 0; rank < size(); ++rank) {
+    const Identity identity = members().identity(rank);
+    const net::Process process = process_of(static_cast<net::Address>(identity));
+    if (identity != identity_of(process)) return {};
     processes.push_back(static_cast<int>(process));
   }
   MPI_Group handle = MPI_GROUP_NULL;
@@ -97,8 +63,13 @@ std::optional<MPI_Group> Group::to_base() const {
   return handle;
 }
 
-Group Group::with(Roster members) const {
-  return {std::make_shared<const Roster>(std::move(members)), owner_};
+template <class Chosen>
+Group Group::select(Chosen chosen) const {
+  auto kept = std::make_shared<Roster>();
+  for (int rank = 0; rank < size(); ++rank) {
+    if (chosen(rank)) kept->append(members(), rank);
+  }
+  return {std::move(kept), owner_};
 }
 
 void Group::check_rank(int rank) const {
@@ -118,18 +89,14 @@ std::vector<bool> Group::mark(std::span<const int> ranks) const {
 
 Group Group::include(std::span<const int> ranks) const {
   mark(ranks);
-  Roster chosen;
-  for (const int rank : ranks) chosen.push_back(members()[rank]);
-  return with(std::move(chosen));
+  auto chosen = std::make_shared<Roster>();
+  for (const int rank : ranks) chosen->append(members(), rank);
+  return {std::move(chosen), owner_};
 }
 
 Group Group::exclude(std::span<const int> ranks) const {
   const std::vector<bool> named = mark(ranks);
-  std::vector<int> others;
-  for (int rank = 0; rank < size(); ++rank) {
-    if (!named[rank]) others.push_back(rank);
-  }
-  return include(others);
+  return select([&](int rank) { return !named[rank]; });
 }
 
 std::vector<int> Group::expand(std::span<const int[3]> ranges) const {
@@ -156,12 +123,8 @@ std::vector<int> Group::expand(std::span<const int[3]> ranges) const {
 }
 
 Group Group::filter(const Roster& other, bool shared) const {
-  const std::vector<int> there = ranks_in(other, members());
-  std::vector<int> kept;
-  for (int rank = 0; rank < size(); ++rank) {
-    if ((there[rank] != MPI_UNDEFINED) == shared) kept.push_back(rank);
-  }
-  return include(kept);
+  const Runs<> there = other.ranks_of(members());
+  return select([&](int rank) { return (there[rank] != MPI_UNDEFINED) == shared; });
 }
 
 Group Group::intersected_with(const Group& other) const { return filter(other.members(), true); }
@@ -169,9 +132,10 @@ Group Group::without(const Group& other) const { return filter(other.members(), 
 
 Group Group::united_with(const Group& other) const {
   const Group added = other.without(*this);
-  Roster all = members();
-  all.insert(all.end(), added.members().begin(), added.members().end());
-  return with(std::move(all));
+  auto all = std::make_shared<Roster>();
+  all->append(members(), 0, size());
+  all->append(added.members(), 0, added.size());
+  return {std::move(all), owner_};
 }
 
 std::vector<int> Group::translate(std::span<const int> ranks, const Group& other) const {
@@ -179,13 +143,13 @@ std::vector<int> Group::translate(std::span<const int> ranks, const Group& other
   for (const int rank : ranks) {
     if (rank == MPI_PROC_NULL) continue;
     check_rank(rank);
-    wanted.push_back({members()[rank].identity, nullptr});
+    wanted.append(members(), rank);
   }
-  const std::vector<int> found = ranks_in(other.members(), wanted);
-  auto next = found.begin();
+  const Runs<> found = other.members().ranks_of(wanted);
+  int next = 0;
   std::vector<int> result(ranks.begin(), ranks.end());
   for (int& rank : result) {
-    if (rank != MPI_PROC_NULL) rank = *next++;
+    if (rank != MPI_PROC_NULL) rank = found[next++];
   }
   return result;
 }

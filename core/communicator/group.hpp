@@ -10,12 +10,12 @@
 namespace mpix::core {
 
 // Members are compared by identity alone. Those that come from a group of the base's have no
-// contact.
+// cards.
 class Group {
  public:
   // `owner` is the MPI process that asked for the group: the one whose rank MPI_Group_rank gives.
-  Group(std::shared_ptr<const Roster> members, Identity owner);
-  Group(std::shared_ptr<const Roster> members, Identity owner, int rank)
+  Group(Roster::Pointer members, Identity owner);
+  Group(Roster::Pointer members, Identity owner, int rank)
       : members_(std::move(members)), owner_(owner), rank_(rank) {}
 
   // Members from outside MPI_COMM_WORLD get identities that equal no other.
@@ -24,7 +24,8 @@ class Group {
   std::optional<MPI_Group> to_base() const;
 
   const Roster& members() const { return *members_; }
-  int size() const { return static_cast<int>(members_->size()); }
+  const Roster::Pointer& shared_members() const { return members_; }
+  int size() const { return members_->size(); }
   Identity owner() const { return owner_; }
   int rank() const { return rank_; }
   Group owned_by(Identity owner) const { return {members_, owner}; }
@@ -46,15 +47,13 @@ class Group {
   void check_rank(int rank) const;
   std::vector<bool> mark(std::span<const int> ranks) const;
   Group filter(const Roster& other, bool shared) const;
-  Group with(Roster members) const;
+  template <class Chosen>
+  Group select(Chosen chosen) const;
 
-  std::shared_ptr<const Roster> members_;
+  Roster::Pointer members_;
   Identity owner_;
   int rank_;
 };
-
-// The rank in `roster` of each of `wanted`, or MPI_UNDEFINED.
-std::vector<int> ranks_in(const Roster& roster, std::span<const Member> wanted);
 
 // MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL.
 int compare(const Roster& one, const Roster& other);

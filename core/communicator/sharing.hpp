@@ -6,6 +6,7 @@
 #include <typeindex>
 
 #include "core/context.hpp"
+#include "net/card.hpp"
 
 namespace mpix::core {
 
@@ -25,6 +26,12 @@ std::shared_ptr<Object> share_in_process(Context context, int claimants, Make ma
         return std::const_pointer_cast<std::remove_const_t<Object>>(
             std::shared_ptr<Object>(make()));
       }));
+}
+
+// Groups with no rank in common may have one context, so the serial number of a member in this
+// process joins the part.
+inline std::uint64_t part_for(net::Address member, std::uint32_t number) {
+  return static_cast<std::uint64_t>(member) << 32 | number;
 }
 
 // At finalize: drops what some claimant never came for.

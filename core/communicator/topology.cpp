@@ -34,7 +34,7 @@ std::shared_ptr<const Topology> Topology::on_graph(const Communicator& communica
   auto made = std::make_shared<Topology>();
   made->kind = MPI_GRAPH;
   made->graph = share_in_process<const Graph>(
-      communicator.context(), count_in_process(communicator.peers()), [&] {
+      communicator.context(), communicator.peers().count_in_process(), [&] {
         return std::make_shared<Graph>(
             Graph{{index.begin(), index.end()}, {edges.begin(), edges.end()}});
       });

@@ -6,13 +6,13 @@
 #include "core/collectives/check.hpp"
 #include "core/communicator/caller.hpp"
 #include "core/communicator/sharing.hpp"
+#include "core/constructors/by_process.hpp"
+#include "core/constructors/split_table.hpp"
 #include "core/progress/resources.hpp"
 #include "core/runtime.hpp"
 
 namespace mpix::core {
 namespace {
-
-using SharedRoster = std::shared_ptr<const Roster>;
 
 Communicator& make_child(const Communicator& parent, Membership membership) {
   return Communicator::create(parent.endpoint(), std::move(membership), parent.error_handler());
@@ -62,169 +62,131 @@ Task finish_duplicate(Subgroup subgroup, Communicator& duplicate, Verdict verdic
   verdict.enforce(own);
 }
 
-// Some ranks of a roster, in a new order.
-class Selection {
- public:
-  Selection(SharedRoster from, std::vector<int> ranks)
-      : from_(std::move(from)), ranks_(std::move(ranks)) {}
+struct SplitTables {
+  SplitTables(const Membership& parent, std::span<const std::byte> local_entries,
+              std::span<const std::byte> remote_entries)
+      : local(parent.local, local_entries), remote(parent.remote, remote_entries) {}
 
-  const std::vector<int>& ranks() const { return ranks_; }
-  int position_of(int rank) const {
-    return static_cast<int>(std::find(ranks_.begin(), ranks_.end(), rank) - ranks_.begin());
-  }
-  int count_in_process() const {
-    int count = 0;
-    for (const int rank : ranks_) count += core::count_in_process({&(*from_)[rank], 1});
-    return count;
-  }
-
-  // The first of the process's claimants makes it, under a name that no other roster has.
-  SharedRoster roster(Context name, int claimants) const {
-    return share_in_process<const Roster>(name, claimants, [&]() -> SharedRoster {
-      if (ranks_.size() == from_->size() && std::is_sorted(ranks_.begin(), ranks_.end())) {
-        return from_;
-      }
-      auto members = std::make_shared<Roster>();
-      members->reserve(ranks_.size());
-      for (const int rank : ranks_) members->push_back((*from_)[rank]);
-      return members;
-    });
-  }
-
- private:
-  SharedRoster from_;
-  std::vector<int> ranks_;
+  SplitTable local;
+  SplitTable remote;
 };
 
-struct SplitEntry {
+std::shared_ptr<const SplitTables> exchange_entries(Communicator& parent, SplitEntry own) {
+  const ByProcess processes(parent);
+  std::vector<std::byte> entries(span_of(own).begin(), span_of(own).end());
+  const Subgroup ranks = processes.ranks();
+  run(parent, ranks.gather(entries));
+  std::shared_ptr<const SplitTables> tables;
+  if (processes.leads()) {
+    std::vector<std::byte> local = SplitTable::pack(
+        {reinterpret_cast<SplitEntry*>(entries.data()), entries.size() / sizeof own});
+    std::vector<std::byte> remote;
+    const Subgroup leaders = processes.leaders();
+    run(parent, leaders.allgather(local, remote));
+    tables = std::make_shared<SplitTables>(parent.membership(), local, remote);
+  }
+  return processes.share(tables);
+}
+
+Runs<> ranks_of_subgroup(const Communicator& parent, const Group& group) {
+  Runs<> ranks = parent.membership().local->ranks_of(group.members());
+  if (const int missing = ranks.find(MPI_UNDEFINED); missing >= 0)
+    fail(MPI_ERR_GROUP, "rank {} of the group is not in the communicator", missing);
+  return ranks;
+}
+
+// What the ranks of a merge agree on. The sides are in the order of their first identities.
+struct MergeVote {
+  void merge(const MergeVote& other) {
+    verdict.merge(other.verdict);
+    for (const int side : {0, 1}) high[side] |= other.high[side];
+  }
+
   Verdict verdict;
-  int color = 0;
-  int key = 0;
+  std::array<int, 2> high{};
 };
 
-// Every rank's entry, for the local group and for the remote one, if any.
-class SplitTable {
- public:
-  SplitTable(Communicator& parent, int color, int key, const LocalError& local_error)
-      : all_(parent.size() + (parent.inter() ? parent.peer_count() : 0)), size_(parent.size()) {
-    const auto check = CollectiveCheck::pass(parent);
-    Verdict verdict = Verdict::of(parent.rank(), local_error);
-    all_[parent.rank()] = {verdict, color, key};
-    const Subgroup subgroup(parent);
-    run(parent, subgroup.allgather(std::as_writable_bytes(std::span(all_)), sizeof(SplitEntry)));
-    for (const SplitEntry& entry : all_) verdict.merge(entry.verdict);
-    verdict.enforce(local_error);
-  }
-
-  std::span<const SplitEntry> local() const { return std::span(all_).first(size_); }
-  std::span<const SplitEntry> remote() const { return std::span(all_).subspan(size_); }
-
- private:
-  std::vector<SplitEntry> all_;
-  std::size_t size_;
-};
-
-std::vector<int> ranks_with(int color, std::span<const SplitEntry> entries) {
-  std::vector<int> ranks;
-  for (int rank = 0; rank < std::ssize(entries); ++rank) {
-    if (entries[rank].color == color) ranks.push_back(rank);
-  }
-  std::sort(ranks.begin(), ranks.end(), [&](int a, int b) {
-    return std::pair(entries[a].key, a) < std::pair(entries[b].key, b);
-  });
-  return ranks;
-}
-
-std::vector<int> ranks_of_subgroup(const Communicator& parent, const Group& group) {
-  std::vector<int> ranks = ranks_in(*parent.membership().local, group.members());
-  const auto missing = std::find(ranks.begin(), ranks.end(), MPI_UNDEFINED);
-  if (missing != ranks.end()) {
-    fail(MPI_ERR_GROUP, "rank {} of the group is not in the communicator", missing - ranks.begin());
-  }
-  return ranks;
-}
-
-// A member as it travels.
-struct MemberCard {
-  Identity identity{};
-  net::Card card;
+struct RemoteGroup {
+  std::shared_ptr<const net::CardTable> cards;
+  Roster::Pointer roster;
 };
 
 // The two groups may come from different calls that made endpoints, and never have met.
-void check_remote_group(const Communicator& local, const Roster& remote) {
-  for (const Member& member : remote) {
-    if (member.identity == local.identity()) {
-      fail(MPI_ERR_COMM, "the two groups have a member in common: rank {} here", local.rank());
-    }
-    net::TransportFailures failures;
-    check_reach({&local.endpoint().card(), 1}, *member.contact, failures);
-    if (!failures.transports.empty())
-      fail(error_class_endpoints, "{}: leave it out of MPIX_TRANSPORTS", failures.reason);
-  }
+void check_remote_group(const Communicator& local, const RemoteGroup& remote) {
+  if (remote.roster->rank_of(local.identity()) != MPI_UNDEFINED)
+    fail(MPI_ERR_COMM, "the two groups have a member in common: rank {} here", local.rank());
+  net::TransportFailures failures;
+  check_reach({&local.endpoint().card(), 1}, *remote.cards, failures);
+  if (!failures.transports.empty())
+    fail(error_class_endpoints, "{}: leave it out of MPIX_TRANSPORTS", failures.reason);
 }
 
 class Joining {
  public:
   Joining(Communicator& local, int leader, Bridge* bridge)
-      : local_(local), subgroup_(local, leader), bridge_(bridge) {}
+      : local_(local), subgroup_(local, leader), processes_(local, leader), bridge_(bridge) {}
 
   Communicator& run(const LocalError& local_error) {
     local_.endpoint().forget_departed_peers();
+    if (bridge_ != nullptr) own_cards_ = own_roster()->pack();
     const Handshake handshake = meet(local_error);
-    const SharedRoster remote = introduce(handshake);
+    const auto remote = introduce(handshake);
     // After this meeting every rank knows the cards of all that may send to it.
     meet(local_error_of([&] { check_remote_group(local_, *remote); }));
-    return make_child(local_, {handshake.both.context, local_.rank(), own_roster(), remote});
+    return make_child(local_,
+                      {handshake.both.context, local_.rank(), own_roster(), remote->roster});
   }
 
  private:
   struct Handshake {
     Verdict both;
-    Context own_side{};
-    std::int64_t size = 0;  // of the other side
+    std::size_t card_bytes = 0;  // of the sender's side, and after a swap of the other
   };
 
-  const SharedRoster& own_roster() const { return local_.membership().local; }
+  const Roster::Pointer& own_roster() const { return local_.membership().local; }
 
   Handshake meet(const LocalError& local_error) {
-    Handshake handshake{Verdict::of(local_.rank(), local_error), {}, local_.size()};
+    Handshake handshake{Verdict::of(local_.rank(), local_error), own_cards_.size()};
     core::run(local_, subgroup_.reduce(handshake.both));
-    handshake.own_side = handshake.both.context;
     if (bridge_ != nullptr) {
       Handshake other;
-      bridge_->swap(bytes_of(handshake), bytes_of(other));
+      bridge_->swap(span_of(handshake), span_of(other));
       handshake.both.merge(other.both);
-      handshake.size = other.size;
+      handshake.card_bytes = other.card_bytes;
     }
-    core::run(local_, subgroup_.broadcast(bytes_of(handshake)));
+    core::run(local_, subgroup_.broadcast(span_of(handshake)));
     handshake.both.enforce(local_error);
     return handshake;
   }
 
-  SharedRoster introduce(const Handshake& handshake) {
-    std::vector<MemberCard> others(handshake.size);
-    const auto bytes = std::as_writable_bytes(std::span(others));
-    if (bridge_ != nullptr) {
-      std::vector<MemberCard> own;
-      for (const Member& member : *own_roster()) own.push_back({member.identity, *member.contact});
-      bridge_->swap(std::as_bytes(std::span(own)), bytes);
+  std::shared_ptr<const RemoteGroup> introduce(const Handshake& handshake) {
+    std::shared_ptr<const RemoteGroup> remote;
+    if (processes_.leads()) {
+      std::vector<std::byte> packed(handshake.card_bytes);
+      if (bridge_ != nullptr) bridge_->swap(own_cards_, packed);
+      const Subgroup leaders = processes_.leaders();
+      core::run(local_, leaders.broadcast(packed));
+      const auto cards =
+          std::make_shared<net::CardTable>(std::move(packed), runtime().place().node);
+      cards->publish();
+      remote =
+          std::make_shared<RemoteGroup>(RemoteGroup{cards, Roster::of(cards, 0, cards->size())});
     }
-    core::run(local_, subgroup_.broadcast(bytes));
-    return share_in_process<const Roster>(handshake.own_side, count_in_process(*own_roster()), [&] {
-      auto members = std::make_shared<Roster>();
-      for (const MemberCard& other : others) {
-        members->push_back({other.identity, remember_card(other.card)});
-      }
-      return members;
-    });
+    return processes_.share(remote);
   }
 
   Communicator& local_;
   Subgroup subgroup_;
+  ByProcess processes_;
   Bridge* bridge_;
+  std::vector<std::byte> own_cards_;
 };
 
 }  // namespace
+
+Roster::Pointer share_roster(Context context, const Roster::Pointer& own) {
+  return share_in_process<const Roster>(context, own->count_in_process(), [&] { return own; });
+}
 
 Communicator& congruent(Communicator& parent, const LocalError& local_error) {
   const auto check = CollectiveCheck::pass(parent);
@@ -254,66 +216,69 @@ Duplication duplicate(Communicator& parent, LocalError& local_error, bool blocki
   return {made, finish_duplicate(subgroup, made, verdict, local_error, std::move(check))};
 }
 
+// An endpoint joins only one of the new communicators, so they can all have one context.
 Communicator* split(Communicator& parent, int color, int key, const LocalError& local_error) {
-  const SplitTable entries(parent, color, key, local_error);
+  const auto check = CollectiveCheck::pass(parent);
+  const auto tables = exchange_entries(
+      parent, {Verdict::of(parent.rank(), local_error), parent.rank(), color, key});
+  Verdict verdict = tables->local.verdict();
+  verdict.merge(tables->remote.verdict());
+  verdict.enforce(local_error);
   if (color == MPI_UNDEFINED) return nullptr;
-  const Selection local(parent.membership().local, ranks_with(color, entries.local()));
-  const Selection remote(parent.membership().remote, ranks_with(color, entries.remote()));
-  if (parent.inter() && remote.ranks().empty()) return nullptr;
-
-  // Each side's first member has offered a context, which names that side's roster.
-  const int claimants = local.count_in_process() + remote.count_in_process();
-  const Context own = entries.local()[local.ranks()[0]].verdict.context;
-  Membership membership{own, local.position_of(parent.rank()), local.roster(own, claimants), {}};
+  Membership membership{verdict.context, 0, tables->local.roster(color), nullptr};
+  membership.rank = membership.local->rank_of(parent.identity());
   if (parent.inter()) {
-    const Context other = entries.remote()[remote.ranks()[0]].verdict.context;
-    membership.remote = remote.roster(other, claimants);
-    membership.context = std::max(own, other);
+    membership.remote = tables->remote.roster(color);
+    if (membership.remote->size() == 0) return nullptr;
   }
   return &make_child(parent, std::move(membership));
 }
 
 Communicator* create(Communicator& parent, const std::optional<Group>& group,
                      LocalError local_error) {
-  std::vector<int> ranks;
+  Runs<> ranks;
   if (!local_error)
     local_error = local_error_of([&] { ranks = ranks_of_subgroup(parent, *group); });
-  const auto own = std::find(ranks.begin(), ranks.end(), parent.rank());
-  if (own == ranks.end()) return split(parent, MPI_UNDEFINED, 0, local_error);
-  return split(parent, parent.inter() ? 0 : ranks[0], static_cast<int>(own - ranks.begin()),
-               local_error);
+  const int own = ranks.find(parent.rank());
+  if (own < 0) return split(parent, MPI_UNDEFINED, 0, local_error);
+  return split(parent, parent.inter() ? 0 : ranks[0], own, local_error);
 }
 
 Communicator* create_among(Communicator& parent, const Group& group, int tag,
                            const LocalError& local_error) {
-  const Selection members(parent.membership().local, ranks_of_subgroup(parent, group));
-  const int position = members.position_of(parent.rank());
+  const Runs<> ranks = ranks_of_subgroup(parent, group);
+  const int position = ranks.find(parent.rank());
   Verdict verdict = Verdict::of(position, local_error);
-  if (position < group.size()) {
-    const Subgroup subgroup(parent, members.ranks(), position, tag);
+  if (position >= 0) {
+    const Subgroup subgroup(parent, {position, ranks.size(), [&](int at) { return ranks[at]; }},
+                            tag, ContextKind::tagged_construction);
     run(parent, subgroup.allreduce(verdict));
   }
   verdict.enforce(local_error);
-  if (position == group.size()) return nullptr;
-  const SharedRoster roster = members.roster(verdict.context, members.count_in_process());
+  if (position < 0) return nullptr;
+  const Roster::Pointer roster =
+      share_roster(verdict.context, Roster::select(parent.membership().local, ranks));
   return &make_child(parent, {verdict.context, position, roster, nullptr});
 }
 
 Communicator& merge(Communicator& parent, bool high, const LocalError& local_error) {
-  const SplitTable entries(parent, 0, high ? 1 : 0, local_error);
+  const auto check = CollectiveCheck::pass(parent);
   const Roster& local = *parent.membership().local;
   const Roster& remote = parent.peers();
-  const bool first = std::pair(entries.local()[0].key, local[0].identity) <
-                     std::pair(entries.remote()[0].key, remote[0].identity);
-  const Context context = (first ? entries.local() : entries.remote())[0].verdict.context;
-  const int claimants = count_in_process(local) + count_in_process(remote);
-  const SharedRoster roster = share_in_process<const Roster>(context, claimants, [&] {
-    auto members = std::make_shared<Roster>(local);
-    members->insert(first ? members->end() : members->begin(), remote.begin(), remote.end());
-    return members;
-  });
+  const int side = local.identity(0) < remote.identity(0) ? 0 : 1;
+  MergeVote vote{Verdict::of(parent.rank(), local_error)};
+  if (parent.rank() == 0) vote.high[side] = high ? 1 : 0;
+  const Subgroup subgroup(parent);
+  run(parent, subgroup.allreduce(vote));
+  vote.verdict.enforce(local_error);
+
+  const bool first = std::pair(vote.high[side], side) < std::pair(vote.high[1 - side], 1 - side);
+  const auto both = std::make_shared<Roster>();
+  for (const Roster* part : {first ? &local : &remote, first ? &remote : &local})
+    both->append(*part, 0, part->size());
+  const Context context = vote.verdict.context;
   const int rank = parent.rank() + (first ? 0 : parent.peer_count());
-  return make_child(parent, {context, rank, roster, nullptr});
+  return make_child(parent, {context, rank, share_roster(context, both), nullptr});
 }
 
 Communicator& join(Communicator& local, int leader, Bridge* bridge, const LocalError& local_error) {

@@ -9,6 +9,9 @@
 
 namespace mpix::core {
 
+// Each of a new communicator's ranks in the process has made an equal roster. All get the same one.
+Roster::Pointer share_roster(Context context, const Roster::Pointer& own);
+
 // The same ranks in a new context, and nothing else of the parent's.
 Communicator& congruent(Communicator& parent, const LocalError& local_error);
 

@@ -1,9 +1,7 @@
 // The members meet in a context that each works out from their addresses and the tag.
 #include "core/constructors/from_groups.hpp"
 
-#include <algorithm>
-
-#include "core/communicator/sharing.hpp"
+#include "core/hash.hpp"
 #include "core/progress/registry.hpp"
 #include "core/runtime.hpp"
 
@@ -11,24 +9,22 @@ namespace mpix::core {
 namespace {
 
 Context context_for(const Roster& members, std::string_view tag) {
-  std::string name(tag);
-  for (const Member& member : members)
-    name += fmt::format(" {}", static_cast<std::uint64_t>(member.contact->address));
-  const std::uint64_t hash = std::hash<std::string>{}(name) >> 2;
-  return Context{derived_context_bit | hash / context_stride * context_stride};
+  std::uint64_t hash = std::hash<std::string_view>{}(tag);
+  for (int rank = 0; rank < members.size(); ++rank)
+    hash = mix(hash, static_cast<std::uint64_t>(members.address(rank)));
+  return Context{derived_context_bit | (hash >> 2) / context_stride * context_stride};
 }
 
 // A communicator that lasts for one call.
 class TemporaryCommunicator final : public Bridge {
  public:
-  TemporaryCommunicator(Roster members, int rank, std::string_view tag,
+  TemporaryCommunicator(const Roster::Pointer& members, int rank, std::string_view tag,
                         ErrorHandler::Pointer handler) {
-    const auto endpoint = find_endpoint(members[rank].contact->address);
+    const auto endpoint = find_endpoint(members->address(rank));
     if (!endpoint) refuse_freed_endpoint();
-    const Context context = context_for(members, tag);
-    communicator_ = &Communicator::create(
-        *endpoint, {context, rank, std::make_shared<Roster>(std::move(members)), nullptr},
-        std::move(handler));
+    const Context context = context_for(*members, tag);
+    communicator_ =
+        &Communicator::create(*endpoint, {context, rank, members, nullptr}, std::move(handler));
   }
   ~TemporaryCommunicator() override { communicator_->release(); }
   TemporaryCommunicator(const TemporaryCommunicator&) = delete;
@@ -48,34 +44,30 @@ class TemporaryCommunicator final : public Bridge {
 
 }  // namespace
 
-bool is_reachable(const Group& group) {
-  return std::ranges::all_of(group.members(),
-                             [](const Member& member) { return member.contact != nullptr; });
-}
-
 Communicator& create_from_group(const Group& group, std::string_view tag,
                                 const ErrorHandler::Pointer& handler,
                                 const LocalError& local_error) {
-  const TemporaryCommunicator temporary(group.members(), group.rank(), tag, handler);
+  const TemporaryCommunicator temporary(group.shared_members(), group.rank(), tag, handler);
   temporary.communicator().endpoint().forget_departed_peers();
   Membership membership = temporary.communicator().membership();
   membership.context = agree(temporary.communicator(), local_error);
-  membership.local = share_in_process<const Roster>(
-      membership.context, count_in_process(group.members()), [&] { return membership.local; });
+  membership.local = share_roster(membership.context, membership.local);
   return Communicator::create(temporary.communicator().endpoint(), std::move(membership), handler);
 }
 
-Communicator& join_from_groups(const Group& group, int leader, const Member* remote_leader,
+Communicator& join_from_groups(const Group& group, int leader, const Roster* remote_leader,
                                std::string_view tag, const ErrorHandler::Pointer& handler,
                                const LocalError& local_error) {
   const auto release = [](Communicator* used) { used->release(); };
   const std::unique_ptr<Communicator, decltype(release)> local(
       &create_from_group(group, tag, handler, {}));
   if (remote_leader == nullptr) return join(*local, leader, nullptr, local_error);
-  Roster leaders{group.members()[leader], *remote_leader};
-  const bool second = leaders[1].contact->address < leaders[0].contact->address;
-  if (second) std::swap(leaders[0], leaders[1]);
-  TemporaryCommunicator temporary(std::move(leaders), second ? 1 : 0, tag, handler);
+  const bool second = remote_leader->address(0) < group.members().address(leader);
+  const auto leaders = std::make_shared<Roster>();
+  if (second) leaders->append(*remote_leader, 0);
+  leaders->append(group.members(), leader);
+  if (!second) leaders->append(*remote_leader, 0);
+  TemporaryCommunicator temporary(leaders, second ? 1 : 0, tag, handler);
   return join(*local, leader, &temporary, local_error);
 }
 

@@ -27,7 +27,7 @@ LastCounts& last_counts() {
 }
 
 Absentees::Key key_of(const Communicator& communicator, const Roster& side) {
-  return {communicator.context(), side[0].contact->address};
+  return {communicator.context(), side.address(0)};
 }
 
 std::uint32_t calls_of(const Communicator& communicator) {

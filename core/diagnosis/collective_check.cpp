@@ -32,8 +32,7 @@ struct Way {
 
 // The judge is rank 0, and on an intercommunicator that of the group with the lower address.
 bool judge_is_remote(const Communicator& communicator) {
-  return communicator.peers()[0].contact->address <
-         communicator.membership().local->front().contact->address;
+  return communicator.peers().address(0) < communicator.membership().local->address(0);
 }
 
 Task agree_alone(std::unique_ptr<CollectiveCheck> check) { co_await check->agree(); }

@@ -23,11 +23,8 @@ std::string describe_traffic(const char* direction, int rank, Key key) {
 
 int destination_of(const Request& send) {
   const Peer* peer = send.endpoint->sender().destination_of(send);
-  const Roster& peers = communicator_of(send).peers();
-  const auto is_peer = [&](const Member& member) {
-    return peer != nullptr && member.contact->address == peer->contact->address;
-  };
-  return static_cast<int>(std::find_if(peers.begin(), peers.end(), is_peer) - peers.begin());
+  return peer != nullptr ? communicator_of(send).peers().rank_at(peer->contact->address)
+                         : MPI_UNDEFINED;
 }
 
 std::string describe_operation(const Request& request) {

@@ -103,7 +103,7 @@ bool Endpoint::poll_ports(bool sweep) {
 }
 
 bool Endpoint::progress_fully(bool sweep) {
-  if (sweep || !polled_transports().empty()) transports_.serve();
+  if (!polled_transports().empty()) transports_.serve();
   bool worked = false;
   {
     const Guard guard(lock_);
@@ -115,6 +115,7 @@ bool Endpoint::progress_fully(bool sweep) {
 
 void Endpoint::rest() {
   const Guard guard(lock_);
+  scheduler_.park_soon();
   local_.rest();
   for (const net::RemotePort& remote : ports_.remote) remote.port->rest();
 }

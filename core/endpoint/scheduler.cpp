@@ -95,7 +95,11 @@ bool Scheduler::park(ScheduledTask& entry) {
   entry.fruitless_polls = polls_before_parking;
   if (source.kind == WakeSource::Kind::none) return false;
   // An old signal must be cleared before the last look, or a new one could not be told from it.
-  if (source.kind == WakeSource::Kind::signal) take_signals(source.number);
+  if (source.kind == WakeSource::Kind::signal) {
+    take_signals(source.number);
+    source.watch->enlist();
+    threads::full_fence();
+  }
   if (entry.strand->ready()) {
     missed_ = true;
     return false;
@@ -114,7 +118,7 @@ void Scheduler::take_signals(std::uint64_t bits) {
   if (taken == 0) return;
   awaited_signals_.fetch_and(~taken, std::memory_order_relaxed);
   for (std::uint64_t left = taken; left != 0; left &= left - 1)
-    wake(WakeSource::signal(left & -left));
+    wake({WakeSource::Kind::signal, nullptr, left & -left});
 }
 
 void Scheduler::wake(const WakeSource& source) {
@@ -126,6 +130,10 @@ void Scheduler::wake(const WakeSource& source) {
     add_under_lock(unparked_, std::size_t{1});
   }
   endpoint_.doorbell().ring();
+}
+
+void Scheduler::park_soon() {
+  for (ScheduledTask& entry : runnable_) entry.fruitless_polls = polls_before_parking;
 }
 
 void Scheduler::abandon_all() {

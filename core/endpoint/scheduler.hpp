@@ -29,6 +29,8 @@ class Scheduler {
 
   // Makes the tasks that wait for this source runnable, and rings the doorbell.
   void wake(const WakeSource& source);
+  // The next run parks every task that cannot advance, so that its source rings the doorbell.
+  void park_soon();
 
  private:
   struct ScheduledTask : KeyedItem {

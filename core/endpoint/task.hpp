@@ -12,6 +12,10 @@
 #include <memory>
 #include <utility>
 
+namespace mpix::threads {
+class Watch;
+}
+
 namespace mpix::core {
 
 struct Request;
@@ -28,9 +32,10 @@ struct WakeSource {
   static WakeSource event(void* object, std::uint64_t number = 0) {
     return {Kind::event, object, number};
   }
-  // A call of Doorbell::signal() with this bit, by any thread.
-  static WakeSource signal(std::uint64_t bit) {
-    return {bit != 0 ? Kind::signal : Kind::none, nullptr, bit};
+  // A call of Doorbell::signal() with this bit, by any thread, once the task has enlisted. With no
+  // bit the task cannot be parked, but a thread that waits for it can still sleep.
+  static WakeSource signal(std::uint64_t bit, threads::Watch& watch) {
+    return {bit != 0 ? Kind::signal : Kind::none, nullptr, bit, &watch};
   }
 
   // Null for another kind.
@@ -41,6 +46,7 @@ struct WakeSource {
   Kind kind = Kind::none;
   void* object = nullptr;
   std::uint64_t number = 0;
+  threads::Watch* watch = nullptr;
 };
 
 // Runs the steps of a task in surroundings of its own.

@@ -18,7 +18,7 @@ class Ballot {
   }
 
   Buffer buffer() {
-    return {bytes_of(numbers_).data(), numbers_.size(), &find_datatype(MPI_INT64_T)};
+    return {span_of(numbers_).data(), numbers_.size(), &find_datatype(MPI_INT64_T)};
   }
   Range range() const { return {~numbers_[0], numbers_[1]}; }
   int error_class() const { return static_cast<int>(numbers_[2] >> 32); }

@@ -122,11 +122,13 @@ void File::join_ranks_of_process() {
   const auto choose = [&] {
     std::vector<net::Process> nodes;
     nodes.reserve(roster.size());
-    for (const Member& member : roster) nodes.push_back(member.contact->node);
+    roster.for_each_stretch([&](const Roster::Stretch& stretch) {
+      nodes.insert(nodes.end(), stretch.count, stretch.card.node);
+    });
     return std::make_shared<const std::vector<int>>(choose_aggregators(nodes, modes_.hints));
   };
   const Context context = communicator().context();
-  const int ranks = count_in_process(roster);
+  const int ranks = roster.count_in_process();
   appends_ =
       share_in_process<AppendQueue>(context, ranks, [] { return std::make_shared<AppendQueue>(); });
   aggregators_ = share_in_process<const std::vector<int>>(context, ranks, choose);

@@ -65,7 +65,7 @@ std::int64_t FileTransfers::offset_in_order(std::int64_t etypes, const LocalErro
   Communicator& communicator = file_.communicator();
   std::int64_t up_to_own = 0;
   const Datatype& type = find_datatype(MPI_INT64_T);
-  const auto one = [&](std::int64_t& value) { return Buffer{bytes_of(value).data(), 1, &type}; };
+  const auto one = [&](std::int64_t& value) { return Buffer{span_of(value).data(), 1, &type}; };
   core::perform(communicator,
                 {Collective::scan, one(etypes), one(up_to_own), 0, Reduction(MPI_SUM, type)});
   const Range all = agree_now(communicator, error, {0, up_to_own}, [&](Range& sums) {

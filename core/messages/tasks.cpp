@@ -42,6 +42,7 @@ void run(Communicator& communicator, Task task) {
     if (progress == Strand::Progress::some) {
       waiter.reset();
       waiter.focus_on(strand.wake_source().request());
+      waiter.watch(strand.wake_source().watch);
     }
     waiter.step();
   }

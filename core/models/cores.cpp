@@ -4,6 +4,7 @@
 #include <bitset>
 #include <system_error>
 
+#include "core/progress/resources.hpp"
 #include "core/progress/waiter.hpp"
 #include "core/runtime.hpp"
 #include "net/base.hpp"
@@ -45,7 +46,7 @@ void complain(int error) {
 }  // namespace
 
 std::vector<int> claim_cores(MPI_Comm world, const JobPlace& place, bool binds) {
-  const threads::NodeTopology given;
+  const threads::NodeTopology& given = node_topology(place);
   const auto masks = masks_of_node(world, place, given.allowed());
   if (!binds) return {};
   std::vector<int> kept = threads::divide_cores(given, masks, place.index_in_node);

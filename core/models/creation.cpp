@@ -4,13 +4,16 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <thread>
 
 #include "core/communicator/sharing.hpp"
+#include "core/models/caller_info.hpp"
 #include "core/progress/progress_thread.hpp"
 #include "core/progress/registry.hpp"
 #include "core/progress/resources.hpp"
 #include "core/runtime.hpp"
+#include "net/card_table.hpp"
 #include "threads/backoff.hpp"
 
 namespace mpix::core {
@@ -20,26 +23,6 @@ using namespace std::chrono_literals;
 
 // Long enough for a lost ARP request to be repeated twice.
 constexpr auto probe_limit = 3s;
-
-// How a caller has fared. The text of a complaint travels only if somebody has one.
-struct CallerStatus {
-  int error_class = MPI_SUCCESS;
-  int text_bytes = 0;
-  net::TransportSet failed;
-  bool awaits_probes = false;
-};
-
-struct CallerInfo {
-  std::uint64_t job = 0;
-  Identity identity{};
-  Context context{};
-  net::Process process{};
-  net::Process node{};
-  int count = 0;
-  int alive = 0;  // in the process, with these
-  bool same_count_promised = false;
-  CallerStatus status;
-};
 
 // Where the default settings fall back, every creation does, and once is enough to say so.
 void warn_of_fallback(const std::string& reason) {
@@ -115,6 +98,13 @@ class Creation {
     }
     for (int index = 0; index < arguments_.count; ++index)
       ports_.push_back(open_ports(home_of(index), failures_));
+    net::CardTable::Packer packer;
+    for (const net::Ports& ports : ports_) {
+      const bool first = &ports == ports_.data();
+      packer.add(ports.card, static_cast<std::uint64_t>(first ? parent_.identity
+                                                              : identity_of(ports.card.address)));
+    }
+    packed_cards_ = packer.finish();
   }
 
   // After the first round, a transport's failure is reported rather than an error, since the
@@ -156,9 +146,9 @@ class Creation {
 
   void exchange_infos() {
     const JobPlace& place = runtime().place();
-    infos_ = gather_one(CallerInfo{place.job, parent_.identity, runtime().new_contexts(),
-                                   place.process, place.node, share_, alive_,
-                                   arguments_.same_count_promised, status()});
+    infos_ = gather_one(CallerInfo{
+        place.job, parent_.identity, runtime().new_contexts(), place.process, place.node, share_,
+        static_cast<int>(packed_cards_.size()), alive_, arguments_.same_count_promised, status()});
     std::vector<CallerStatus> statuses;
     first_ranks_.push_back(0);
     for (const CallerInfo& info : infos_) {
@@ -178,25 +168,38 @@ class Creation {
     }
   }
 
-  std::vector<net::Card> own_cards() const {
-    std::vector<net::Card> own;
-    for (const net::Ports& ports : ports_) own.push_back(ports.card);
-    return own;
-  }
-
   void exchange_cards() {
-    const std::vector<net::Card> own = own_cards();
-    std::vector<int> counts;
-    for (const CallerInfo& info : infos_) counts.push_back(info.count);
-    cards_ = gather(std::span<const net::Card>(own), counts);
+    std::vector<int> sizes;
+    for (const CallerInfo& info : infos_) sizes.push_back(info.card_bytes);
+    cards_ = std::make_shared<net::CardTable>(parent_.gather(packed_cards_, sizes),
+                                              runtime().place().node);
   }
 
   void check_peers() {
     if (ports_.empty()) return;
-    const std::vector<net::Card> own = own_cards();
-    for (const net::Card& peer : cards_) {
-      if (failures_.transports.empty()) check_reach(own, peer, failures_);
+    std::vector<net::Card> own;
+    for (const net::Ports& ports : ports_) own.push_back(ports.card);
+    check_reach(own, *cards_, failures_);
+  }
+
+  // See Port::probe().
+  const std::vector<net::Card>& cards_to_probe(net::TransportId transport) {
+    const auto [entry, is_new] = probed_cards_.try_emplace(transport);
+    if (!is_new) return entry->second;
+    std::set<net::Process> nodes;
+    for (int block = 0; block < cards_->blocks(); ++block) {
+      const net::Card& card = cards_->block(block).card;
+      if (card.transports.has(transport)) nodes.insert(card.node);
     }
+    const std::vector<net::Process> ring(nodes.begin(), nodes.end());
+    const auto own = std::ranges::lower_bound(ring, runtime().place().node);
+    for (int block = 0; block < cards_->blocks(); ++block) {
+      const auto apart =
+          std::abs(std::ranges::lower_bound(ring, cards_->block(block).card.node) - own);
+      if (std::min(apart, std::ssize(ring) - apart) > net::Port::probe_reach) continue;
+      std::ranges::copy(cards_->cards(block), std::back_inserter(entry->second));
+    }
+    return entry->second;
   }
 
   // One round. The rounds wait longer and longer, and only that time counts against the limit, so a
@@ -210,7 +213,7 @@ class Creation {
       awaits_probes_ = false;
       for (const net::Ports& ports : ports_) {
         for (const net::RemotePort& remote : ports.remote) {
-          const std::string missing = remote.port->probe(cards_, send);
+          const std::string missing = remote.port->probe(cards_to_probe(remote.transport), send);
           awaits_probes_ |= !missing.empty();
           if (!missing.empty() && probed_for_ >= probe_limit)
             failures_.add(remote.transport, missing);
@@ -238,29 +241,24 @@ class Creation {
       };
       if (std::none_of(statuses.begin(), statuses.end(), failed_here)) continue;
       for (net::Ports& ports : ports_) ports.close(transport);
-      for (net::Card& card : cards_) card.transports.remove(transport);
+      cards_->drop(transport);
     }
     failures_ = {};
+    probed_cards_.clear();
     probed_for_ = {};
     awaits_probes_ = false;
     return false;
   }
 
-  std::shared_ptr<const Roster> roster(Context context, int first_caller, int end_caller) const {
+  Roster::Pointer roster(Context context, int first_caller, int end_caller) const {
     const auto takes_part = [&](const CallerInfo& info) {
       return info.process == runtime().place().process && info.count > 0;
     };
     const int claimants = static_cast<int>(std::count_if(infos_.begin(), infos_.end(), takes_part));
     return share_in_process<const Roster>(context, claimants, [&] {
-      auto members = std::make_shared<Roster>();
-      for (int caller = first_caller; caller < end_caller; ++caller) {
-        for (int i = 0; i < infos_[caller].count; ++i) {
-          const net::Card& card = cards_[ranks_before(caller) + i];
-          members->push_back(
-              {i == 0 ? infos_[caller].identity : identity_of(card.address), remember_card(card)});
-        }
-      }
-      return members;
+      cards_->publish();
+      return Roster::of(cards_, ranks_before(first_caller),
+                        ranks_before(end_caller) - ranks_before(first_caller));
     });
   }
 
@@ -278,12 +276,14 @@ class Creation {
   }
 
   void tell_size_of_job(net::TransportId transport) {
-    const auto peers = std::count_if(cards_.begin(), cards_.end(), [&](const net::Card& peer) {
-      return peer.address != ports_[0].card.address && route(ports_[0].card, peer) == transport;
-    });
+    const net::Card& own = ports_[0].card;
+    int peers = route(own, own) == transport ? -1 : 0;
+    for (int block = 0; block < cards_->blocks(); ++block) {
+      if (route(own, cards_->block(block).card) == transport) peers += cards_->block(block).count;
+    }
     for (const net::Ports& ports : ports_) {
       for (const net::RemotePort& remote : ports.remote) {
-        if (remote.transport == transport) remote.port->expect_peers(static_cast<int>(peers));
+        if (remote.transport == transport) remote.port->expect_peers(peers);
       }
     }
   }
@@ -325,7 +325,9 @@ class Creation {
   std::chrono::microseconds probed_for_{};
   std::vector<CallerInfo> infos_;
   std::vector<int> first_ranks_;
-  std::vector<net::Card> cards_;
+  std::vector<std::byte> packed_cards_;  // the caller's own
+  std::shared_ptr<net::CardTable> cards_;
+  std::map<net::TransportId, std::vector<net::Card>> probed_cards_;
 };
 
 }  // namespace

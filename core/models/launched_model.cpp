@@ -30,8 +30,7 @@ void create_launched_ranks(const Parent& world, const CreationArguments& argumen
     Endpoint& endpoint = *made.endpoints[index];
     const Membership in_world = made.membership(index);
     const Membership alone{context_after(context, index), 0,
-                           std::make_shared<const Roster>(1, (*in_world.local)[in_world.rank]),
-                           nullptr};
+                           Roster::slice(*in_world.local, in_world.rank), nullptr};
     Binding& bound = ranks[index].threads_binding;
     bound.world = &Communicator::create(endpoint, in_world, fatal, MPI_COMM_WORLD);
     bound.self = &Communicator::create(endpoint, alone, fatal, MPI_COMM_SELF);

@@ -45,8 +45,7 @@ void create_static_endpoints(const Parent& world, const CreationArguments& argum
   const NewEndpoints made = create_endpoints(world, arguments);
   const auto handler = ErrorHandler::of_base(MPI_COMM_WORLD);
   const auto self_handler = ErrorHandler::of_base(MPI_COMM_SELF);
-  const auto first = made.first.local->begin() + made.first.rank;
-  const auto process = std::make_shared<const Roster>(first, first + arguments.count);
+  const auto process = Roster::slice(*made.first.local, made.first.rank, arguments.count);
   const Context context = runtime().new_contexts(arguments.count);
 
   auto all = std::make_unique<StaticEndpoints>(arguments.count);
@@ -58,7 +57,7 @@ void create_static_endpoints(const Parent& world, const CreationArguments& argum
         &Communicator::create(endpoint, {context, i, process, nullptr}, handler, process_handle);
     // The ur-endpoint is the base's process, with its MPI_COMM_SELF and its buffer.
     if (i == 0) continue;
-    const auto alone = std::make_shared<const Roster>(1, first[i]);
+    const auto alone = Roster::slice(*process, i);
     each.self = &Communicator::create(endpoint, {context_after(context, i), 0, alone, nullptr},
                                       self_handler, MPI_COMM_SELF);
     each.send_buffer = &all->send_buffers[i];

@@ -20,20 +20,43 @@ constexpr std::uint32_t tests_between_looks = 32;
 // Since the thread last looked around, in a wait or a test.
 constinit thread_local std::uint32_t fruitless_tests = 0;
 
-bool look_around(Endpoint* endpoint, const Need& need = {}) {
+// Spaces a thread's looks at what the whole process shares, which are the base and the other
+// endpoints. While they find nothing, all cores together make about one in a microsecond.
+class SharedLooks {
+ public:
+  bool due() const { return threads::Clock::now() >= next_; }
+  void note(bool worked) {
+    const auto longest = 1us * resources().topology.cores();
+    gap_ = worked ? 0ns : std::min<std::chrono::nanoseconds>(2 * gap_ + 1us, longest);
+    next_ = threads::Clock::now() + gap_;
+  }
+
+ private:
+  threads::Clock::time_point next_;
+  std::chrono::nanoseconds gap_{};
+};
+constinit thread_local SharedLooks shared_looks;
+
+// With `thorough`, as before a sleep, it leaves out nothing.
+bool look_around(Endpoint* endpoint, const Need& need = {}, bool thorough = true) {
   fruitless_tests = 0;
+  const bool shared = thorough || endpoint == nullptr || shared_looks.due();
   bool worked = false;
   try {
-    worked = endpoint != nullptr ? endpoint->progress_fully(true) : transports().serve();
+    const bool served = shared && transports().serve();
+    worked = endpoint != nullptr ? endpoint->progress_fully(true) : served;
     if (!worked && endpoint != nullptr && endpoint->matcher().throttles())
       worked = endpoint->grant_credit(need);
     if (!worked && endpoint != nullptr && endpoint->listeners().expect_answers()) {
       const Endpoint::Guard guard(endpoint->lock());
       endpoint->listeners().remind();
     }
+    if (!shared) return worked;
     // In MPI_Finalize no progress thread reads the events that show a resting port's work.
     if (!progress_thread_runs() && count_endpoints() > 0) transports().serve(true);
-    worked |= help_others(endpoint);
+    const bool helped = help_others(endpoint);
+    if (endpoint != nullptr) shared_looks.note(served || helped);
+    worked |= helped;
   } catch (const std::bad_alloc&) {
     // The caller's own operation is still under way, so it must go on waiting.
   }
@@ -47,7 +70,7 @@ void Waiter::pause() {
   if (advice == threads::Backoff::Advice::poll) return;
   if (endpoint_ != nullptr && !std::exchange(counted_, true)) ++endpoint_->waiters;
   if (advice == threads::Backoff::Advice::sleep) return sleep();
-  if (look_around(endpoint_, need_)) reset();
+  if (look_around(endpoint_, need_, false)) reset();
 }
 
 void Waiter::sleep() {
@@ -60,7 +83,7 @@ void Waiter::sleep() {
     return;
   }
   if (endpoint_ != nullptr && !ticket_) {
-    ticket_ = endpoint_->doorbell().arm();
+    ticket_ = endpoint_->doorbell().arm(watch_);
     endpoint_->rest();
     if (look_around(endpoint_, need_)) reset();
     return;
@@ -78,8 +101,14 @@ void Waiter::sleep() {
     return;
   }
   ++endpoint_->sleepers;
-  endpoint_->doorbell().sleep(*std::exchange(ticket_, std::nullopt), limit);
+  endpoint_->doorbell().sleep(*ticket_, limit);
   --endpoint_->sleepers;
+  // Arming interrupts every core that runs a rank, so a timed wake-up does not do it again.
+  if (endpoint_->doorbell().rang_since(*ticket_)) {
+    ticket_.reset();
+  } else if (look_around(endpoint_, need_)) {
+    reset();
+  }
 }
 
 void wait_for_base(MPI_Request request) {
@@ -92,7 +121,7 @@ void wait_for_base(MPI_Request request) {
 }
 
 void after_fruitless_test(Endpoint& endpoint) {
-  if (++fruitless_tests == tests_between_looks) look_around(&endpoint);
+  if (++fruitless_tests == tests_between_looks) look_around(&endpoint, {}, false);
   threads::yield_if_crowded();
 }
 

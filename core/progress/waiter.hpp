@@ -32,6 +32,9 @@ class Waiter {
   // Tells flow control that only this request's sender is awaited. The request may be null.
   void focus_on(const Request* request) { need_ = {Need::one_request, request}; }
 
+  // What must be asked to ring the doorbell before a sleep. It may be null.
+  void watch(threads::Watch* watch) { watch_ = watch; }
+
   // Whether the next pause may sleep.
   bool armed() const { return ticket_.has_value(); }
 
@@ -50,6 +53,7 @@ class Waiter {
   bool elsewhere_;
   bool counted_ = false;
   Need need_;
+  threads::Watch* watch_ = nullptr;
   threads::Backoff backoff_;
   std::optional<threads::Doorbell::Ticket> ticket_;
 };

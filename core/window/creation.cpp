@@ -45,7 +45,7 @@ class Creation {
     agree(communicator_, local_error_of([&] {
             const auto& roster = communicator_.membership().local;
             table_ =
-                share_in_process<Table>(communicator_.context(), count_in_process(*roster), [&] {
+                share_in_process<Table>(communicator_.context(), roster->count_in_process(), [&] {
                   return std::make_shared<Table>(
                       roster, survey_.flavor,
                       survey_.uniform ? std::optional(survey_.shape) : std::nullopt);
@@ -70,7 +70,10 @@ class Creation {
 
   void broadcast_among(const std::vector<int>& leaders, Tag tag, std::span<std::byte> bytes) {
     const auto position = std::ranges::lower_bound(leaders, communicator_.rank()) - leaders.begin();
-    const Subgroup subgroup(communicator_, leaders, static_cast<int>(position), tag);
+    const Subgroup subgroup(communicator_,
+                            {static_cast<int>(position), static_cast<int>(leaders.size()),
+                             [&](int leader) { return leaders[leader]; }},
+                            tag, ContextKind::tagged_construction);
     run(communicator_, subgroup.broadcast(bytes));
   }
 
@@ -110,7 +113,7 @@ class Creation {
             bytes, leaders.size() > 1 ? threads::Reach::node : threads::Reach::process);
     });
     net::SharedMapping::Name name = mapping ? mapping->name() : net::SharedMapping::Name{};
-    broadcast_among(leaders, mapping_tag, bytes_of(name));
+    broadcast_among(leaders, mapping_tag, span_of(name));
     if (error) throw Error(*error);
     if (!owns && name.descriptor >= 0) mapping = net::SharedMapping::open(name, bytes);
     if (!mapping)

@@ -7,6 +7,13 @@
 
 namespace mpix::core::rma {
 
+// A handler must not make a link, so a rank that has none yet is looked up in the roster.
+net::Contact Server::contact(int rank) const {
+  const Peer* peer = communicator_.recent_peer(rank);
+  if (peer == nullptr) peer = communicator_.endpoint().peers().find(address(rank));
+  return peer != nullptr ? peer->contact : communicator_.peers().contact(rank);
+}
+
 std::span<std::byte> Server::reply(int rank, Kind kind, std::size_t bytes, bool flag) {
   return communicator_.endpoint().sender().queue_reply(contact(rank), envelope(kind, flag), bytes);
 }
@@ -17,7 +24,7 @@ Server::Server(Communicator& communicator, const Table& table)
   const Endpoint& endpoint = communicator.endpoint();
   for (const net::RemotePort& remote : endpoint.ports().remote) {
     const auto uses_it = [&](int leader) {
-      return route(endpoint.card(), *contact(leader)) == remote.transport;
+      return route(endpoint.card(), communicator_.peers().card(leader)) == remote.transport;
     };
     if (registration_ || own_.size == 0 || std::ranges::none_of(table.leaders(), uses_it)) continue;
     registration_ = remote.port->register_window({own_.at(0), own_.size});
@@ -74,7 +81,7 @@ void Server::release(int origin) {
 
 void Server::forget(net::Address origin) {
   const auto found = std::ranges::find_if(
-      claims_, [&](const auto& entry) { return contact(entry.first)->address == origin; });
+      claims_, [&](const auto& entry) { return address(entry.first) == origin; });
   if (found == claims_.end()) return;
   found->second.abandoned = true;
   release(found->first);
@@ -108,7 +115,7 @@ void Server::wake_sleepers(const Exposure& target) noexcept {
     }
     // The packet leaves only after this, so a sleeper that must wait on sets its bit again.
     target.control->remove_sleeper(member);
-    if (rank == target.rank && rank != own_.rank) summon_progress(contact(rank)->address);
+    if (rank == target.rank && rank != own_.rank) summon_progress(address(rank));
   });
 }
 

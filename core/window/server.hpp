@@ -33,7 +33,8 @@ class Server {
     bool abandoned = false;
   };
 
-  const net::Contact& contact(int rank) const { return communicator_.peers()[rank].contact; }
+  net::Address address(int rank) const { return communicator_.peers().address(rank); }
+  net::Contact contact(int rank) const;
   net::Envelope envelope(Kind kind, bool flag = false) const {
     return envelope_of(communicator_.context(), kind, {communicator_.rank(), flag});
   }

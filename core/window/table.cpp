@@ -24,17 +24,19 @@ std::size_t memory_of_node() {
 
 }  // namespace
 
-Table::Table(std::shared_ptr<const Roster> roster, Flavor flavor, std::optional<Shape> common)
+Table::Table(Roster::Pointer roster, Flavor flavor, std::optional<Shape> common)
     : flavor_(flavor),
       shapes_(common ? 1 : roster->size(), common.value_or(Shape{})),
       roster_(std::move(roster)) {
   std::unordered_set<net::Process> seen;
-  for (int rank = 0; rank < std::ssize(*roster_); ++rank) {
-    const net::Process process = process_of(card(rank).address);
-    if (!seen.insert(process).second) continue;
-    leaders_.push_back(rank);
-    if (process == runtime().place().process) own_leader_ = rank;
-  }
+  const JobPlace& place = runtime().place();
+  roster_->for_each_stretch([&](const Roster::Stretch& stretch) {
+    const net::Process process = process_of(stretch.card.address);
+    if (!seen.insert(process).second) return;
+    leaders_.push_back(stretch.first);
+    if (stretch.card.node == place.node) leaders_in_node_.push_back(stretch.first);
+    if (process == place.process) own_leader_ = stretch.first;
+  });
 }
 
 const Exposure* Table::member(int rank) const {
@@ -43,27 +45,22 @@ const Exposure* Table::member(int rank) const {
 }
 
 void Table::translate(const Group& group, std::vector<int>& ranks) const {
-  std::call_once(indexed_, [&] {
-    for (int rank = 0; rank < std::ssize(*roster_); ++rank)
-      rank_of_[(*roster_)[rank].identity] = rank;
-  });
   ranks.clear();
-  for (const Member& member : group.members()) {
-    const auto found = rank_of_.find(member.identity);
-    if (found == rank_of_.end())
+  for (int member = 0; member < group.size(); ++member) {
+    const int rank = roster_->rank_of(group.members().identity(member));
+    if (rank == MPI_UNDEFINED)
       fail(MPI_ERR_GROUP, "rank {} of the group is not in the window", ranks.size());
-    ranks.push_back(found->second);
+    ranks.push_back(rank);
   }
 }
 
 std::vector<int> Table::node_leaders() const {
   const auto shares = [&](int leader) {
-    return card(leader).node == card(own_leader_).node &&
-           (flavor_ == Flavor::shared || (allocates() && net::allows_shared_memory(card(leader))));
+    return flavor_ == Flavor::shared || (allocates() && net::allows_shared_memory(card(leader)));
   };
   if (!shares(own_leader_)) return {own_leader_};
   std::vector<int> found;
-  std::ranges::copy_if(leaders_, std::back_inserter(found), shares);
+  std::ranges::copy_if(leaders_in_node_, std::back_inserter(found), shares);
   return found;
 }
 
@@ -71,11 +68,13 @@ std::size_t Table::lay_out(std::span<const int> leaders, std::size_t alignment) 
   std::unordered_set<net::Process> processes;
   for (const int leader : leaders) processes.insert(process_of(card(leader).address));
   members_.clear();
-  for (int rank = leaders.front(); rank < std::ssize(*roster_); ++rank) {
-    if (!processes.contains(process_of(card(rank).address))) continue;
-    members_.push_back({0, shape(rank).size, shape(rank).unit, nullptr,
-                        static_cast<int>(members_.size()), rank, nullptr});
-  }
+  roster_->for_each_stretch([&](const Roster::Stretch& stretch) {
+    if (!processes.contains(process_of(stretch.card.address))) return;
+    for (int rank = stretch.first; rank < stretch.first + stretch.count; ++rank) {
+      members_.push_back({0, shape(rank).size, shape(rank).unit, nullptr,
+                          static_cast<int>(members_.size()), rank, nullptr});
+    }
+  });
   std::size_t end = round_up(members_.size() * Control::bytes_for(members_.size()), page);
   if (!allocates()) return end;
   const std::size_t most = memory_of_node();
@@ -106,7 +105,7 @@ void Table::place_in(std::unique_ptr<net::SharedMapping> mapping) {
     if (reach == net::Locality::process || (reach == net::Locality::node && allocates()))
       direct_[member.rank - first_direct_] = &member;
   }
-  all_direct_ = direct_.size() == roster_->size() && std::ranges::count(direct_, nullptr) == 0;
+  all_direct_ = std::ssize(direct_) == roster_->size() && std::ranges::count(direct_, nullptr) == 0;
 }
 
 void Table::expose(int rank, void* base) {

@@ -2,9 +2,6 @@
 // table for all of the process's endpoints.
 #pragma once
 
-#include <mutex>
-#include <unordered_map>
-
 #include "core/communicator/group.hpp"
 #include "core/window/exposure.hpp"
 #include "net/shared_mapping.hpp"
@@ -26,7 +23,7 @@ struct Shape {
 class Table {
  public:
   // `common` is absent if the ranks differ in shape. The caller then fills in shapes().
-  Table(std::shared_ptr<const Roster> roster, Flavor flavor, std::optional<Shape> common);
+  Table(Roster::Pointer roster, Flavor flavor, std::optional<Shape> common);
 
   Flavor flavor() const { return flavor_; }
   const Shape& shape(int rank) const { return shapes_[shapes_.size() > 1 ? rank : 0]; }
@@ -61,7 +58,7 @@ class Table {
 
  private:
   bool allocates() const { return flavor_ == Flavor::allocate || flavor_ == Flavor::shared; }
-  const net::Card& card(int rank) const { return *(*roster_)[rank].contact; }
+  net::Card card(int rank) const { return roster_->card(rank); }
 
   unsigned first_direct_ = 0;
   std::vector<const Exposure*> direct_;
@@ -69,13 +66,11 @@ class Table {
   Flavor flavor_;
   std::vector<Shape> shapes_;  // just one, if all are equal
   std::vector<Exposure> members_;
-  std::shared_ptr<const Roster> roster_;
+  Roster::Pointer roster_;
   std::unique_ptr<net::SharedMapping> mapping_;
   std::vector<int> leaders_;
+  std::vector<int> leaders_in_node_;
   int own_leader_ = 0;
-  // Only post-start-complete-wait needs it.
-  mutable std::once_flag indexed_;
-  mutable std::unordered_map<Identity, int> rank_of_;
 };
 
 }  // namespace mpix::core::rma

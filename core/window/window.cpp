@@ -63,8 +63,8 @@ bool Window::handle(Endpoint& endpoint, const Packet& packet) {
   if (window == nullptr) return true;
   const auto header = std::bit_cast<rma::Header>(packet.envelope.second);
   const Roster& ranks = window->communicator_.peers();
-  if (static_cast<std::uint32_t>(header.source) >= ranks.size() ||
-      ranks[header.source].contact->address != packet.from)
+  if (header.source < 0 || header.source >= ranks.size() ||
+      ranks.address(header.source) != packet.from)
     return true;
   if (const auto kind = static_cast<Kind>(packet.envelope.kind); kind < Kind::answer) {
     window->server_.handle(kind, header, packet.payload);

@@ -1,7 +1,6 @@
 // Exchanges over a parent communicator.
 #include "mpix/entry/parent.hpp"
 
-#include <algorithm>
 #include <numeric>
 
 #include "core/progress/waiter.hpp"
@@ -32,12 +31,9 @@ ParentCommunicator::ParentCommunicator(MPI_Comm handle) : handle_(handle) {
     rank = ours_->rank();
     size = ours_->size();
     remote_size = ours_->inter() ? ours_->peer_count() : 0;
-    identity = (*ours_->membership().local)[rank].identity;
+    identity = ours_->identity();
     home = ours_->endpoint().home();
-    local_callers = static_cast<int>(
-        std::ranges::count_if(*ours_->membership().local, [](const core::Member& member) {
-          return process_of(member.contact->address) == core::runtime().place().process;
-        }));
+    local_callers = ours_->membership().local->count_in_process();
     return;
   }
   if (handle == MPI_COMM_NULL) core::fail(MPI_ERR_COMM, "the parent is MPI_COMM_NULL");

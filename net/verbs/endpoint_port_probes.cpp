@@ -7,12 +7,6 @@
 #include "net/verbs/endpoint_port.hpp"
 
 namespace mpix::net::verbs {
-namespace {
-
-// More than a node has ports, so that each port meets all of those of the next node.
-constexpr std::size_t neighbours_on_each_side = 12;
-
-}  // namespace
 
 bool EndpointPort::send_probe(Probe probe, Queues& from, Path& path, const PortAddress& to,
                               int rail) {
@@ -45,7 +39,8 @@ void EndpointPort::take_probe(const Header& header) {
 }
 
 // The first endpoint on each port of each node stands for that port. These form a ring, in which
-// each tries those near it. Fabrics that do not reach each other must meet somewhere in it.
+// each tries those near it, which are more than a node has. Fabrics that do not reach each other
+// must meet somewhere in it.
 void EndpointPort::choose_neighbours(std::span<const net::Card> cards) {
   neighbours_.emplace();
   std::set<std::pair<Process, Location::Id>> ports;
@@ -63,7 +58,7 @@ void EndpointPort::choose_neighbours(std::span<const net::Card> cards) {
   const std::size_t own = std::ranges::find(ring, address_, &net::Card::address) - ring.begin();
   for (std::size_t i = 0; i < ring.size() && own < ring.size(); ++i) {
     const std::size_t apart = std::max(i, own) - std::min(i, own);
-    if (apart == 0 || std::min(apart, ring.size() - apart) > neighbours_on_each_side ||
+    if (apart == 0 || std::min(apart, ring.size() - apart) > probe_reach ||
         route(*ring[own], *ring[i]) != TransportId::verbs) {
       continue;
     }

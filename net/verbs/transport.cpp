@@ -120,9 +120,8 @@ class AdapterTransport final : public Transport {
     if (choices.size() < 2) return choices.empty() ? nullptr : choices.front();
     std::vector<std::string> devices(choices.size());
     std::ranges::transform(choices, devices.begin(), &Adapter::device);
-    // Finding devices in the topology takes a scan of the PCI bus, which few processes need.
     std::call_once(topology_read_, [&] {
-      topology_.emplace(threads::NodeTopology::Devices::find);
+      topology_ = threads::NodeTopology::of_process(threads::NodeTopology::Devices::find);
       if (!neighbourhood_.cores.empty()) topology_ = topology_->confined_to(neighbourhood_.cores);
     });
     return choices[topology_->device_for(home, devices, neighbourhood_.index,

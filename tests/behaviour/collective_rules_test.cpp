@@ -313,22 +313,6 @@ RANKS_TEST(CollectiveErrors, TruncationHangsNobody, .least_ranks = 2, .endpoints
   }
 }
 
-// More ranks than one team holds, in one process.
-PROCESS_TEST(Teams, SplitALargeProcess) {
-  if (rank != 0) return;
-  constexpr int count = 70;
-  std::array<MPI_Comm, count> handles{};
-  ASSERT_MPI(MPIX_Comm_create_endpoints(MPI_COMM_SELF, count, MPI_INFO_NULL, handles.data()));
-  harness::on_threads(count, [&](int own) {
-    for (const int length : {1, 20'000}) {
-      std::vector<int> sums(length, own);
-      EXPECT_MPI(MPI_Allreduce(MPI_IN_PLACE, sums.data(), length, MPI_INT, MPI_SUM, handles[own]));
-      EXPECT_TRUE(sums == std::vector<int>(length, sum_below(count)));
-    }
-    EXPECT_MPI(MPI_Comm_free(&handles[own]));
-  });
-}
-
 // In pairs, 2^53 swallows one of the ones. Taken in a row, they give 2^53, or 2^53 + 4.
 PROCESS_TEST(CollectiveOrder, ASmallSumOfFourRanksIsRoundedInPairs) {
   std::array<MPI_Comm, 4> handles{};

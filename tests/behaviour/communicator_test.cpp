@@ -333,6 +333,16 @@ PROCESS_TEST(Communicator, HandlesForDifferentRanksAreAliased) {
   EXPECT_EQ(ask(MPI_Comm_compare, comm, endpoints_of(comm, 1)[0]), MPI_CONGRUENT);
 }
 
+PROCESS_TEST(Communicator, TheColorsOfOneSplitAreUnequal) {
+  const auto handles = endpoints_of(comm, 3);
+  std::array<Comm, 3> parts;
+  harness::on_threads(3, [&](int own) {
+    EXPECT_MPI(MPI_Comm_split(handles[own], own / 2, 0, parts[own].out()));
+  });
+  EXPECT_EQ(ask(MPI_Comm_compare, parts[0], parts[1]), MPIX_ALIASED);
+  EXPECT_EQ(ask(MPI_Comm_compare, parts[0], parts[2]), MPI_UNEQUAL);
+}
+
 PROCESS_TEST(Communicator, ABadInfoOnOneCallerFailsTheCreationEverywhere) {
   const MPI_Info info = rank == 0 ? static_cast<MPI_Info>(MPI_INT) : MPI_INFO_NULL;
   MPI_Comm handle = MPI_COMM_NULL;

@@ -1,5 +1,6 @@
 add_library(mpix_polite_base OBJECT polite_base.c)
 target_link_libraries(mpix_polite_base PUBLIC ${CMAKE_DL_LIBS})
+add_library(mpix_made_up_nodes OBJECT made_up_nodes.c)
 add_library(mpix_no_disconnect SHARED no_disconnect.c)
 
 add_library(mpix_harness STATIC harness.cpp options.cpp)

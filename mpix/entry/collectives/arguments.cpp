@@ -12,18 +12,14 @@ core::Parts Side::parts(int count) const {
     core::fail(MPI_ERR_ARG, "an array of counts, displacements or datatypes is a null pointer");
   }
   const std::ptrdiff_t unit = own_types ? 1 : core::find_datatype(type_).extent();
-  std::vector<core::Buffer> list;
-  list.reserve(count);
+  std::vector<core::Buffer> list(count, core::no_buffer());
   for (int i = 0; i < count; ++i) {
-    if (counts[i] == 0) {
-      list.push_back(core::no_buffer());
-      continue;
-    }
+    if (counts[i] == 0) continue;
     // As integers, since the address may be MPI_BOTTOM.
     const auto start = reinterpret_cast<std::uintptr_t>(address_) +
                        (in_place() ? 0 : static_cast<std::uintptr_t>(displacements[i]) * unit);
-    list.push_back(
-        real_buffer(reinterpret_cast<const void*>(start), counts[i], own_types ? types[i] : type_));
+    list[i] =
+        real_buffer(reinterpret_cast<const void*>(start), counts[i], own_types ? types[i] : type_);
   }
   return list;
 }

@@ -1,8 +1,6 @@
 // Duplicates, splits and merges.
 #include <mpix/endpoints.h>
 
-#include <algorithm>
-
 #include "core/collectives/check.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
 #include "mpix/entry/infos.hpp"
@@ -61,9 +59,10 @@ void split(Communicator& parent, int color, int key, MPI_Comm* result) {
 
 bool spans_nodes(const Communicator& communicator) {
   const net::Process node = communicator.endpoint().card().node;
-  const auto elsewhere = [&](const core::Member& member) { return member.contact->node != node; };
-  const core::Roster& local = *communicator.membership().local;
-  return std::any_of(local.begin(), local.end(), elsewhere);
+  bool spans = false;
+  communicator.membership().local->for_each_stretch(
+      [&](const core::Roster::Stretch& stretch) { spans |= stretch.card.node != node; });
+  return spans;
 }
 
 // An endpoint may run on any of its process's cores, so the node is the one hardware resource that

@@ -21,7 +21,7 @@ int with_handler(MPI_Errhandler handle, Body body) {
 }
 
 const Group& group_of_endpoints(MPI_Group handle) {
-  if (!is_our_group(handle) || !is_reachable(our_group(handle))) {
+  if (!is_our_group(handle) || !our_group(handle).members().has_cards()) {
     core::fail(
         MPI_ERR_UNSUPPORTED_OPERATION,
         "endpoints support this call only with groups that come from their own communicators");
@@ -85,14 +85,14 @@ void join_endpoints(const Group& group, int leader, MPI_Group remote, int remote
                     const CommonArguments& common) {
   check_group_leader(leader, group, "local");
   if (group.rank() == MPI_UNDEFINED) core::fail(MPI_ERR_GROUP, "the caller is not in local_group");
-  const core::Member* other = nullptr;
+  core::Roster::Pointer other;
   const auto unreachable = core::local_error_of([&] {
     if (group.rank() != leader) return;
     const Group& others = group_of_endpoints(remote);
     check_group_leader(remote_leader, others, "remote");
-    other = &others.members()[remote_leader];
+    other = core::Roster::slice(others.members(), remote_leader);
   });
-  common.hand_out(join_from_groups(group, leader, other, common.tag, common.handler,
+  common.hand_out(join_from_groups(group, leader, other.get(), common.tag, common.handler,
                                    common.local_error ? common.local_error : unreachable));
 }
 

@@ -36,7 +36,7 @@ class EndpointBridge final : public core::Bridge {
       core::fail(MPI_ERR_RANK, "the remote leader is the local one, rank {} of peer_comm", leader);
     }
     bool other = false;
-    swap(core::bytes_of(endpoints), core::bytes_of(other));
+    swap(core::span_of(endpoints), core::span_of(other));
     if (other != endpoints) throw mixed_kinds();
     if (!endpoints) core::fail(MPI_ERR_COMM, "a peer_comm of endpoints joins only endpoints");
   }

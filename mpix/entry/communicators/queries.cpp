@@ -58,13 +58,22 @@ int compare_groups(const std::vector<core::Group>& one, const std::vector<core::
   return result;
 }
 
+// The communicators of one split share their context, but no member.
+bool are_aliases(const Communicator& one, const Communicator& other) {
+  const auto holds_one = [&](const core::Roster& side) {
+    return side.rank_of(one.identity()) != MPI_UNDEFINED;
+  };
+  return one.context() == other.context() &&
+         (holds_one(*other.membership().local) || holds_one(other.peers()));
+}
+
 int compare(Forward base, MPI_Comm first, MPI_Comm second, int* result) {
   Communicator* one = core::resolve(first, Use::local);
   Communicator* other = core::resolve(second, Use::local);
   if (one == nullptr && other == nullptr) return base();
   return guarded(base.call(), one != nullptr ? one : other, [&] {
     int& answer = required(result, "result");
-    if (one != nullptr && other != nullptr && one->context() == other->context()) {
+    if (one != nullptr && other != nullptr && are_aliases(*one, *other)) {
       answer = one == other ? MPI_IDENT : MPIX_ALIASED;
     } else {
       answer = compare_groups(groups_of(first, one), groups_of(second, other));
@@ -100,11 +109,10 @@ void set_info(Communicator& communicator, MPI_Info info) {
 std::string transports_of(const Communicator& communicator) {
   net::TransportSet used;
   for (const core::Roster* side : {communicator.membership().local.get(), &communicator.peers()}) {
-    for (const core::Member& member : *side) {
-      if (const auto transport = route(communicator.endpoint().card(), *member.contact)) {
+    side->for_each_stretch([&](const core::Roster::Stretch& stretch) {
+      if (const auto transport = route(communicator.endpoint().card(), stretch.card))
         used.add(*transport);
-      }
-    }
+    });
   }
   std::string names;
   for (const net::TransportId transport : net::all_transports) {

@@ -1,0 +1,57 @@
+// Lays out a lane.
+#include "core/collectives/lane.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace mpix::core::collectives {
+namespace {
+
+constexpr std::size_t page = 4096;
+// The rings of chunks of all members together, unless that leaves each too few.
+constexpr std::size_t ring_budget = 8 << 20;
+
+std::size_t round_up(std::size_t bytes, std::size_t multiple) {
+  return (bytes + multiple - 1) / multiple * multiple;
+}
+
+}  // namespace
+
+// A pocket holds an operand and a partial result for each level, or a table of the parts' offsets.
+Lane::Layout::Layout(const Team& team)
+    : chunks(
+          std::bit_floor(std::clamp<std::size_t>(ring_budget / chunk_bytes / team.size(), 4, 32))),
+      pocket_bytes(round_up(
+          std::max(pocket_room * team.tree().height(), team.size() * sizeof(std::size_t)), page)),
+      rings(round_up((2 + team.size() / 64) * sizeof(std::uint64_t), alignof(SyncRing))),
+      arrivals(rings + team.tree().nodes() * sizeof(SyncRing)),
+      chunk_states(arrivals + (team.tree().nodes() - team.size()) * sizeof(Arrivals)),
+      zeroed(chunk_states + team.size() * chunks * sizeof(ChunkState)),
+      results(round_up(zeroed, page)),
+      members(results + 2 * stage_bytes),
+      member_bytes(2 * stage_bytes + chunks * chunk_bytes + lane_depth * pocket_bytes),
+      total(members + team.size() * member_bytes) {}
+
+Lane::Lane(const Team& team) : layout_(team), pockets_(team.size() * lane_depth) {
+  const std::shared_ptr<SyncRing[]> rings(
+      new SyncRing[layout_.chunk_states / sizeof(SyncRing) + 1]());
+  memory_ = {rings, reinterpret_cast<std::byte*>(rings.get())};
+}
+
+Lane::Lane(const Team& team, net::SharedHeap::Block block)
+    : layout_(team),
+      memory_(std::move(block)),
+      origin_(reinterpret_cast<std::uintptr_t>(memory_.get())) {}
+
+std::byte* Lane::pocket(int member, std::uint64_t meeting, std::size_t bytes) {
+  const std::size_t slot = meeting % lane_depth;
+  if (shared()) return of_member(member + 1) - (slot + 1) * layout_.pocket_bytes;
+  Pocket& pocket = pockets_[member * lane_depth + slot];
+  if (bytes > pocket.bytes) [[unlikely]] {
+    const std::size_t lines = std::bit_ceil(bytes / sizeof(SyncCell) + 1);
+    pocket = {std::make_unique<SyncCell[]>(lines), lines * sizeof(SyncCell)};
+  }
+  return reinterpret_cast<std::byte*>(pocket.lines.get());
+}
+
+}  // namespace mpix::core::collectives

@@ -1,0 +1,187 @@
+// Large reductions among members that cannot all follow each other's pointers.
+//
+// The operand is cut into chunks, each of which takes three steps with a meeting between them.
+// Every clique folds its own operands into a stage. Every member folds a slice of those stages into
+// the stage for results. Then each copies out what it wants. The steps of successive chunks
+// overlap.
+#include <algorithm>
+
+#include "core/collectives/folding.hpp"
+
+namespace mpix::core::collectives {
+namespace {
+
+class Stages {
+ public:
+  Stages(TeamSync& sync, const Buffer& from, const Buffer& into, const Reduction& reduction,
+         const Scope& scope)
+      : sync_(sync),
+        team_(sync.own_team()),
+        from_(from),
+        into_(into),
+        scope_(scope),
+        folder_(reduction),
+        items_(Lane::stage_bytes / from.type->size()) {}
+
+  std::size_t chunks() const { return (from_.count + items_ - 1) / items_; }
+  // A scan needs each member's own operand, so its members do not work together.
+  bool uses_cliques() const { return !scope_.scans() && team_.cliques() < sync_.size(); }
+
+  // At the first meeting, whose cells do not last.
+  void learn_operands() {
+    if (!uses_cliques()) return;
+    const int clique = team_.clique_of(sync_.member());
+    first_sibling_ = team_.clique_start(clique);
+    for (int member = first_sibling_; member < team_.clique_start(clique + 1); ++member)
+      siblings_.push_back(sync_.cell(member).get<Operands>().from);
+  }
+
+  // Before the chunk's meeting.
+  void stage(std::size_t chunk) {
+    const Buffer items = items_of(chunk);
+    const Buffer stage = operand_stage(first_sibling_, sync_.meeting() + 1);
+    if (siblings_.size() > 1) {
+      const int count = static_cast<int>(siblings_.size());
+      const auto operands = [&](int index) { return siblings_[index]; };
+      return fold(operands, count, chunk * items_,
+                  Slice::of(items, sync_.member() - first_sibling_, count), stage);
+    }
+    // The slice that this member folds itself need not be copied.
+    const Slice own = scope_.scans() ? Slice{0, 0} : own_slice(chunk);
+    for (const Slice part : {Slice{0, own.first}, Slice{own.end, items.count}})
+      copy_between(items, bytes(part.first), stage, bytes(part.first),
+                   bytes(part.end - part.first));
+  }
+
+  // After it.
+  void reduce(std::size_t chunk) {
+    const auto operands = [&](int index) {
+      const int member = uses_cliques() ? team_.clique_start(index) : index;
+      const bool skipped = member == sync_.member() && siblings_.size() <= 1 && !scope_.scans();
+      return skipped ? items_of(chunk) : operand_stage(member, sync_.meeting());
+    };
+    const Slice slice = own_slice(chunk);
+    if (!scope_.scans()) {
+      return fold(operands, uses_cliques() ? team_.cliques() : sync_.size(), 0, slice,
+                  result_stage(sync_.meeting()));
+    }
+    slice.for_pieces(from_, [&](std::size_t first, const Buffer& model) {
+      const auto results = [&](int member) {
+        return operands(member).slice(bytes(first), model.bytes());
+      };
+      folder_.scan(operands, results, sync_.size(), scope_.kind == Scope::scan, first, model);
+    });
+  }
+
+  // After the next one.
+  void collect(std::size_t chunk) const {
+    if (!scope_.includes(sync_.member())) return;
+    const std::size_t start = chunk * items_;
+    const std::size_t first = std::max(start, scope_.first);
+    const std::size_t end = std::min(start + items_, scope_.first + into_.count);
+    if (first >= end) return;
+    const std::uint64_t meeting = sync_.meeting() - 1;
+    copy_between(scope_.scans() ? operand_stage(sync_.member(), meeting) : result_stage(meeting),
+                 bytes(first - start), into_, bytes(first - scope_.first), bytes(end - first));
+  }
+
+ private:
+  std::size_t bytes(std::size_t items) const { return items * from_.type->size(); }
+  Buffer items_of(std::size_t chunk) const {
+    return from_.slice(chunk * items_, std::min(items_, from_.count - chunk * items_));
+  }
+  Slice own_slice(std::size_t chunk) const {
+    return Slice::of(items_of(chunk), sync_.member(), sync_.size());
+  }
+  Buffer operand_stage(int member, std::uint64_t meeting) const {
+    return bytes_at(sync_.lane().operand_stage(member, meeting), Lane::stage_bytes);
+  }
+  Buffer result_stage(std::uint64_t meeting) const {
+    return bytes_at(sync_.lane().result_stage(meeting), Lane::stage_bytes);
+  }
+
+  // Folds a slice of a chunk, which begins at item `start` of the operands, into a stage.
+  void fold(PartOf operands, int count, std::size_t start, Slice slice, const Buffer& stage) {
+    slice.for_pieces(from_, [&](std::size_t first, const Buffer& model) {
+      folder_.fold_into(operands, count, start + first, model,
+                        stage.slice(bytes(first), model.bytes()), false);
+    });
+  }
+
+  TeamSync& sync_;
+  const Team& team_;
+  const Buffer& from_;
+  const Buffer& into_;
+  const Scope& scope_;
+  Folder folder_;
+  std::size_t items_;  // in a chunk
+  int first_sibling_ = sync_.member();
+  std::vector<Buffer> siblings_;  // the operands of its clique
+};
+
+// For items that are too large for a stage. After round k, `partial` covers the 2^k members that
+// end with this one.
+Task reduce_by_doubling(TeamSync& sync, Buffer from, Buffer into, const Reduction& reduction,
+                        Scope scope) {
+  Scratch partial_room;
+  Scratch room;
+  Buffer partial = partial_room.like(from);
+  const Buffer theirs = room.like(from);
+  copy(from, partial, 0, from.bytes());
+  int distance = 1;
+  const auto out = [&](int member) {
+    return member == sync.member() + distance ? partial : no_buffer();
+  };
+  const auto in = [&](int member) {
+    return member == sync.member() - distance ? theirs : no_buffer();
+  };
+  for (; distance < sync.size(); distance *= 2) {
+    co_await team_alltoall(sync, out, in);
+    if (sync.member() >= distance) reduction.apply(theirs.origin, partial.origin, partial.count);
+  }
+  if (scope.kind == Scope::exscan) {
+    distance = 1;
+    co_await team_alltoall(sync, out, in);
+    partial = theirs;
+  } else if (scope.kind != Scope::scan) {
+    co_await team_broadcast(sync, partial, sync.size() - 1);
+  }
+  if (scope.includes(sync.member()))
+    copy(partial.slice(scope.first, into.count), into, 0, into.bytes());
+}
+
+}  // namespace
+
+// A stage is written for one meeting and read before the next, or is written after one and read
+// before the next but one. Every member waits at every meeting, so two of each kind are enough.
+Task reduce_in_stages(TeamSync& sync, Buffer from, Buffer into, const Reduction& reduction,
+                      Scope scope) {
+  Stages stages(sync, from, into, reduction, scope);
+  const bool fits = from.type->size() <= Lane::stage_bytes;
+  co_await sync.room();
+  // A clique can begin only when its members have met.
+  if (fits && !stages.uses_cliques()) stages.stage(0);
+  sync.open(Purpose::reduce, from.bytes()).put(Operands{from, nullptr, scope.kind, scope.root});
+  sync.post();
+  co_await sync.all();
+  if (!same_shapes(sync)) co_return;
+  if (!fits) {
+    co_await reduce_by_doubling(sync, from, into, reduction, scope);
+    co_return;
+  }
+  if (stages.uses_cliques()) {
+    stages.learn_operands();
+    stages.stage(0);
+    sync.attend(Purpose::sequel);
+    co_await sync.all();
+  }
+  for (std::size_t chunk = 0; chunk < stages.chunks(); ++chunk) {
+    stages.reduce(chunk);
+    if (chunk + 1 < stages.chunks()) stages.stage(chunk + 1);
+    sync.attend(Purpose::sequel);
+    co_await sync.all();
+    stages.collect(chunk);
+  }
+}
+
+}  // namespace mpix::core::collectives
