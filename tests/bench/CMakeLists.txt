@@ -1,6 +1,6 @@
 # The benchmark checks its own data, so a run of every workload is a test. Nothing here is timed.
-set(small latency-8 touched-64k rate-8 rested-8 moved-8 deep-100 halo-4k face-8 barrier bcast-1k reduce-8
-    allreduce-64k allgather-8 alltoall-1k memory flood-1000 file-4k file-striped file-shared
+set(small latency-8 touched-64k rate-8 rested-8 moved-8 deep-100 halo-4k face-8 collectives sparse-8 exscan-8
+    memory flood-1000 file-4k file-striped file-shared
     windows window-memory)
 set(once --samples 1 --no-pin)
 mpix_add_mpi_test(NAME bench.endpoints PROCESSES 1 COMMAND mpix-bench -t 3 ${once} ${small} create-4

@@ -7,7 +7,7 @@ add_library(mpix_bench_common STATIC options.cpp results.cpp)
 target_include_directories(mpix_bench_common PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(mpix_bench_common PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
-add_executable(mpix-bench main.cpp team.cpp workloads.cpp messages.cpp windows.cpp files.cpp footprint.cpp)
+add_executable(mpix-bench main.cpp team.cpp workloads.cpp messages.cpp collectives.cpp windows.cpp files.cpp footprint.cpp)
 target_link_libraries(mpix-bench PRIVATE mpix_bench_common MPIX::endpoints OpenMP::OpenMP_CXX)
 
 add_executable(mpix-bench-report report.cpp)

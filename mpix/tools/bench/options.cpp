@@ -57,9 +57,21 @@ const std::map<std::string, Names> sets{
     {"main",
      {"latency-8", "latency-1k", "rate-8", "deep-4096", "halo-4k", "touched-64k", "pingpong-4m",
       "barrier", "allreduce-8", "allreduce-1m", "face-64"}},
-    {"collectives",
-     {"barrier", "bcast-8", "bcast-1m", "reduce-8", "reduce-1m", "allreduce-8", "allreduce-1m",
-      "allgather-8", "allgather-64k", "alltoall-8", "alltoall-64k"}},
+    {"collectives", {"movements", "reductions", "forms", "constructors"}},
+    {"movements", join({{"barrier", "bcast-8", "bcast-256k", "alltoall-128k"},
+                        grid({"bcast", "allgather", "alltoall"}, {"1k", "20011"}),
+                        grid({"scatter", "gather", "neighbours"}, {"8", "3001", "100003"}),
+                        grid({"scatterv", "gatherv", "allgatherv", "alltoallv", "alltoallw"},
+                             {"77", "100003"}),
+                        {"allgather-8", "alltoall-8"}})},
+    {"reductions", join({{"allreduce-1m"},
+                         grid({"reduce", "allreduce", "userop", "inter", "scan", "redscat"},
+                              {"8", "3000", "200k"})})},
+    {"forms", join({{"ibarrier", "pbarrier"},
+                    grid({"ibcast", "pbcast", "iallreduce", "pallreduce", "ialltoall", "palltoall",
+                          "igather", "ineighbours"},
+                         {"8", "20000"})})},
+    {"constructors", {"split", "dup", "dup-barrier", "subgroup"}},
     {"windows",
      {"put-8", "put-8-own", "put-1m-own", "put-rate", "fetch-add", "fetch-add-own", "acc-64k",
       "lock-8", "fence-4k", "pscw-4k"}},
@@ -105,6 +117,7 @@ std::string describe(const std::vector<Family>& families) {
   std::ostringstream text;
   text << "Workloads (N is a size such as 8, 4k or 1m), and what one operation is:\n" << std::left;
   for (const Family& family : families) {
+    if (family.help.empty()) continue;
     text << "  " << std::setw(16) << family.name + (family.sized ? "-N" : "") << family.help
          << '\n';
   }

@@ -25,7 +25,7 @@ struct Choice {
 
 struct Family {
   std::string name;
-  std::string help;
+  std::string help;  // empty for a variant that another's help explains
   bool sized = true;
 };
 

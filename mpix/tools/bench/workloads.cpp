@@ -135,53 +135,6 @@ Loop face(const Rank& rank, std::size_t edge) {
   }};
 }
 
-Loop barrier(const Rank& rank, std::size_t /*size*/) {
-  return {[rank] { MPI_Barrier(rank.comm); }};
-}
-
-// Roots take turns, so that one call cannot run ahead of the next.
-Loop broadcast(const Rank& rank, std::size_t size) {
-  return {[rank, buffer = Bytes(size), stamp = Stamp{}, root = 0]() mutable {
-    root = (root + 1) % rank.size;
-    if (++stamp; rank.rank == root) buffer.mark(stamp);
-    MPI_Bcast(buffer.data(), buffer.size(), MPI_BYTE, root, rank.comm);
-    verify(buffer.marked(stamp));
-  }};
-}
-
-template <bool to_all>
-Loop reduce(const Rank& rank, std::size_t size) {
-  const int count = static_cast<int>((size + 7) / 8);
-  return {[rank, count, own = Bytes(count * 8), sum = Bytes(count * 8), stamp = 0.0,
-           root = 0]() mutable {
-    auto* const in = reinterpret_cast<double*>(own.data());
-    auto* const out = reinterpret_cast<double*>(sum.data());
-    in[0] = in[count - 1] = stamp += 1;
-    if constexpr (to_all) {
-      MPI_Allreduce(in, out, count, MPI_DOUBLE, MPI_SUM, rank.comm);
-    } else {
-      root = (root + 1) % rank.size;
-      MPI_Reduce(in, out, count, MPI_DOUBLE, MPI_SUM, root, rank.comm);
-    }
-    if (to_all || rank.rank == root)
-      verify(out[0] == stamp * rank.size && out[count - 1] == out[0]);
-  }};
-}
-
-template <bool distinct_blocks>
-Loop blocks(const Rank& rank, std::size_t size) {
-  return {
-      [=, out = Bytes(size * rank.size), in = Bytes(size * rank.size), stamp = Stamp{}]() mutable {
-        ++stamp;
-        for (int peer = 0; peer < rank.size; ++peer) out.data()[peer * size] = stamp + rank.rank;
-        const int bytes = static_cast<int>(size);
-        (distinct_blocks ? MPI_Alltoall : MPI_Allgather)(out.data(), bytes, MPI_BYTE, in.data(),
-                                                         bytes, MPI_BYTE, rank.comm);
-        for (int peer = 0; peer < rank.size; ++peer)
-          verify(in.data()[peer * size] == Stamp(stamp + peer));
-      }};
-}
-
 }  // namespace
 
 void wrong_data() {
@@ -204,12 +157,6 @@ const std::vector<Timed>& timed_workloads() {
       {{"deep", "One of N messages whose receives were posted in reverse order"}, deep},
       {{"halo", "Write, exchange with both ring neighbours, and read"}, halo},
       {{"face", "The same with the strided faces of an N x N x N array of doubles"}, face},
-      {{"barrier", "One call", false}, barrier},
-      {{"bcast", "One call; the root moves round"}, broadcast},
-      {{"reduce", "One sum of doubles; the root moves round"}, reduce<false>},
-      {{"allreduce", "One sum of doubles"}, reduce<true>},
-      {{"allgather", "One call, with N bytes from each rank"}, blocks<false>},
-      {{"alltoall", "One call, with N bytes for each pair"}, blocks<true>},
   };
   return all;
 }

@@ -20,10 +20,11 @@ struct Loop {
 
 struct Timed {
   Family family;
-  Loop (*prepare)(const Rank& rank, std::size_t size);
+  std::function<Loop(const Rank& rank, std::size_t size)> prepare;
 };
 const std::vector<Timed>& timed_workloads();
 std::vector<Timed> message_workloads();
+std::vector<Timed> collective_workloads();
 std::vector<Timed> window_workloads();
 std::vector<Timed> file_workloads();
 
