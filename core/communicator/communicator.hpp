@@ -13,12 +13,14 @@
 namespace mpix::core {
 
 class CollectiveState;
+class Origins;
 class PartitionedMatcher;
+class SendBuffer;
 struct Topology;
 
 // The indexes of MPIX_COMM_TWORLD and MPIX_COMM_PROCESS lie below those of any table.
-inline constexpr MPI_Comm tworld_handle = abi::Comm::make(1);
-inline constexpr MPI_Comm process_handle = abi::Comm::make(2);
+[[gnu::visibility("hidden")]] inline const MPI_Comm tworld_handle = abi::Comm::make(1);
+[[gnu::visibility("hidden")]] inline const MPI_Comm process_handle = abi::Comm::make(2);
 // Empty for a handle that is not predefined.
 std::string_view predefined_name(MPI_Comm handle);
 
@@ -28,6 +30,8 @@ struct Membership {
   int rank = 0;
   Roster::Pointer local;
   Roster::Pointer remote;  // null for an intracommunicator
+  // Of the ranks that sends name. Null unless a model made the communicator, or its original.
+  std::shared_ptr<const Origins> origins{};
 };
 
 // What the user has told a communicator about itself.
@@ -128,6 +132,7 @@ class Communicator final : public Client {
   bool of_threads = false;  // a thread communicator, or a duplicate of one
   Labels labels;            // under the lock
   Attributes attributes;
+  std::shared_ptr<SendBuffer> send_buffer;  // under the lock; once made, it stays
   // Under the lock: partitioned receives that have no send yet, by source and tag.
   std::map<std::pair<int, int>, std::shared_ptr<PartitionedMatcher>> partitioned;
 };

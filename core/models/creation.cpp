@@ -7,6 +7,7 @@
 #include <set>
 #include <thread>
 
+#include "core/communicator/origins.hpp"
 #include "core/communicator/sharing.hpp"
 #include "core/models/caller_info.hpp"
 #include "core/progress/progress_thread.hpp"
@@ -300,6 +301,10 @@ class Creation {
       made.first.remote = roster(other, parent_.size, callers());
       made.first.context = std::min(made.first.context, other);
     }
+    const auto origins = std::make_shared<Origins>();
+    for (int caller = parent_.remote_size > 0 ? parent_.size : 0; caller < callers(); ++caller)
+      origins->add(infos_[caller].count);
+    made.first.origins = origins;
     for (const net::RemotePort& remote : ports_[0].remote) tell_size_of_job(remote.transport);
     for (net::Ports& ports : ports_) {
       const int home = home_of(static_cast<int>(made.endpoints.size()));

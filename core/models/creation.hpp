@@ -39,7 +39,8 @@ struct CreationArguments {
 // The caller's new endpoints. Each must be given a communicator, and retires with its last.
 struct NewEndpoints {
   Membership membership(std::size_t index) const {
-    return {first.context, first.rank + static_cast<int>(index), first.local, first.remote};
+    return {first.context, first.rank + static_cast<int>(index), first.local, first.remote,
+            first.origins};
   }
 
   std::vector<Endpoint*> endpoints;  // none if a side of an intercommunicator would be empty

@@ -1,6 +1,7 @@
 // The process's static endpoints and their bindings.
 #include "core/models/static_model.hpp"
 
+#include "core/communicator/origins.hpp"
 #include "core/diagnosis/attachments.hpp"
 #include "core/messages/send_buffer.hpp"
 #include "core/runtime.hpp"
@@ -47,14 +48,16 @@ void create_static_endpoints(const Parent& world, const CreationArguments& argum
   const auto self_handler = ErrorHandler::of_base(MPI_COMM_SELF);
   const auto process = Roster::slice(*made.first.local, made.first.rank, arguments.count);
   const Context context = runtime().new_contexts(arguments.count);
+  const auto origins = std::make_shared<Origins>();
+  origins->add(arguments.count);
 
   auto all = std::make_unique<StaticEndpoints>(arguments.count);
   for (int i = 0; i < arguments.count; ++i) {
     Endpoint& endpoint = *made.endpoints[i];
     Binding& each = all->bindings[i];
     each.tworld = &Communicator::create(endpoint, made.membership(i), handler, tworld_handle);
-    each.process =
-        &Communicator::create(endpoint, {context, i, process, nullptr}, handler, process_handle);
+    each.process = &Communicator::create(endpoint, {context, i, process, nullptr, origins}, handler,
+                                         process_handle);
     // The ur-endpoint is the base's process, with its MPI_COMM_SELF and its buffer.
     if (i == 0) continue;
     const auto alone = Roster::slice(*process, i);

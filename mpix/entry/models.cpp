@@ -2,8 +2,10 @@
 #include <mpix/endpoints.h>
 #include <strings.h>
 
+#include "core/communicator/origins.hpp"
 #include "core/constructors/agreement.hpp"
 #include "core/models/static_model.hpp"
+#include "mpix/entry/communicators/arguments.hpp"
 #include "mpix/entry/infos.hpp"
 #include "mpix/entry/parent.hpp"
 
@@ -11,7 +13,6 @@ namespace mpix::entry {
 namespace {
 
 static_assert(MPIX_ERR_ENDPOINTS == core::error_class_endpoints);
-static_assert(MPIX_COMM_TWORLD == core::tworld_handle && MPIX_COMM_PROCESS == core::process_handle);
 
 // The static endpoint with rank 0 in MPIX_COMM_PROCESS.
 constexpr MPIX_Endpoint first_endpoint = MPIX_ENDPOINT_NULL + 1;
@@ -69,6 +70,41 @@ int index_of(MPIX_Endpoint endpoint) {
   return endpoint >= first_endpoint ? endpoint - first_endpoint : -1;
 }
 
+// Calls action(origins). The answers are the same for every rank, so a thread needs none.
+template <class Action>
+void with_origins(MPI_Comm handle, Action action) {
+  const Communicator* communicator = core::resolve(handle, Use::size);
+  const core::Error refusal(
+      MPI_ERR_COMM,
+      "the communicator is not one that a model of endpoints made, nor a duplicate of one");
+  if (communicator == nullptr) {
+    require_base_communicator(handle, "the communicator");
+    raise_on_base(handle, refusal);
+  }
+  try {
+    if (!communicator->membership().origins) throw core::Error(refusal);
+    action(*communicator->membership().origins);
+  } catch (...) {
+    throw core::RoutedError(core::current_error(), handle, communicator->error_handler());
+  }
+}
+
+void endpoint_rank(MPI_Comm handle, int parent_rank, int index, int* result) {
+  with_origins(handle, [&](const core::Origins& origins) {
+    int& rank = required(result, "rank");
+    rank = parent_rank == MPI_PROC_NULL ? MPI_PROC_NULL : origins.rank_of({parent_rank, index});
+  });
+}
+
+void endpoint_origin(MPI_Comm handle, int rank, int* parent_rank, int* index) {
+  with_origins(handle, [&](const core::Origins& origins) {
+    const auto origin = rank == MPI_PROC_NULL ? core::Origins::Origin{MPI_PROC_NULL, MPI_UNDEFINED}
+                                              : origins.origin_of(rank);
+    required(parent_rank, "parent_rank") = origin.parent_rank;
+    required(index, "index") = origin.index;
+  });
+}
+
 }  // namespace
 }  // namespace mpix::entry
 
@@ -97,6 +133,14 @@ MPIX_EXPORT int MPIX_Comm_create_endpoints(MPI_Comm parent, int my_num_ep, MPI_I
                                            MPI_Comm handles[]) {
   return extension(__func__,
                    [&] { mpix::entry::create_dynamic(parent, my_num_ep, info, handles); });
+}
+
+MPIX_EXPORT int MPIX_Comm_endpoint_rank(MPI_Comm comm, int parent_rank, int index, int* rank) {
+  return extension(__func__, [&] { mpix::entry::endpoint_rank(comm, parent_rank, index, rank); });
+}
+
+MPIX_EXPORT int MPIX_Comm_endpoint_origin(MPI_Comm comm, int rank, int* parent_rank, int* index) {
+  return extension(__func__, [&] { mpix::entry::endpoint_origin(comm, rank, parent_rank, index); });
 }
 
 }  // extern "C"

@@ -14,7 +14,8 @@ module mpix_endpoints
             MPIX_COMM_TYPE_ADDRESS_SPACE
   public :: MPIX_Endpoint_init, MPIX_Endpoint_create, MPIX_Thread_attach, MPIX_Thread_detach, &
             MPIX_Comm_create_endpoints, MPIX_Threadcomm_init, MPIX_Threadcomm_start, &
-            MPIX_Threadcomm_finish, MPIX_Threadcomm_free, MPIX_Comm_test_threadcomm
+            MPIX_Threadcomm_finish, MPIX_Threadcomm_free, MPIX_Comm_test_threadcomm, &
+            MPIX_Comm_endpoint_rank, MPIX_Comm_endpoint_origin
 
   integer, parameter, public :: MPIX_ENDPOINT_NULL = endpoint_null
   integer, parameter, public :: MPIX_COMM_TWORLD = comm_tworld
@@ -56,6 +57,22 @@ contains
     integer, intent(out) :: handles(*)
     integer, intent(out) :: ierror
     ierror = c_comm_create_endpoints(parent, my_num_ep, info, handles)
+  end subroutine
+
+  recursive subroutine MPIX_Comm_endpoint_rank(comm, parent_rank, index, rank, ierror)
+    integer, intent(in) :: comm
+    integer, intent(in) :: parent_rank, index
+    integer, intent(out) :: rank
+    integer, intent(out) :: ierror
+    ierror = c_comm_endpoint_rank(comm, parent_rank, index, rank)
+  end subroutine
+
+  recursive subroutine MPIX_Comm_endpoint_origin(comm, rank, parent_rank, index, ierror)
+    integer, intent(in) :: comm
+    integer, intent(in) :: rank
+    integer, intent(out) :: parent_rank, index
+    integer, intent(out) :: ierror
+    ierror = c_comm_endpoint_origin(comm, rank, parent_rank, index)
   end subroutine
 
 #ifndef BASE_HAS_THREADCOMM

@@ -13,7 +13,8 @@ module mpix_endpoints_f08
             MPIX_COMM_TYPE_ADDRESS_SPACE
   public :: MPIX_Endpoint_init, MPIX_Endpoint_create, MPIX_Thread_attach, MPIX_Thread_detach, &
             MPIX_Comm_create_endpoints, MPIX_Threadcomm_init, MPIX_Threadcomm_start, &
-            MPIX_Threadcomm_finish, MPIX_Threadcomm_free, MPIX_Comm_test_threadcomm
+            MPIX_Threadcomm_finish, MPIX_Threadcomm_free, MPIX_Comm_test_threadcomm, &
+            MPIX_Comm_endpoint_rank, MPIX_Comm_endpoint_origin
   public :: operator(==), operator(/=)
 
   type, bind(c), public :: MPIX_Endpoint
@@ -85,6 +86,22 @@ contains
     integer, optional, intent(out) :: ierror
     call give(c_comm_create_endpoints(parent%MPI_VAL, my_num_ep, info%MPI_VAL, handles%MPI_VAL), &
               ierror)
+  end subroutine
+
+  recursive subroutine MPIX_Comm_endpoint_rank(comm, parent_rank, index, rank, ierror)
+    type(MPI_Comm), intent(in) :: comm
+    integer, intent(in) :: parent_rank, index
+    integer, intent(out) :: rank
+    integer, optional, intent(out) :: ierror
+    call give(c_comm_endpoint_rank(comm%MPI_VAL, parent_rank, index, rank), ierror)
+  end subroutine
+
+  recursive subroutine MPIX_Comm_endpoint_origin(comm, rank, parent_rank, index, ierror)
+    type(MPI_Comm), intent(in) :: comm
+    integer, intent(in) :: rank
+    integer, intent(out) :: parent_rank, index
+    integer, optional, intent(out) :: ierror
+    call give(c_comm_endpoint_origin(comm%MPI_VAL, rank, parent_rank, index), ierror)
   end subroutine
 
 #ifndef BASE_HAS_THREADCOMM

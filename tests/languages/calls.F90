@@ -24,7 +24,7 @@ program calls
 #endif
   use omp_lib
   implicit none
-  integer :: provided, process, answer, ierror
+  integer :: provided, process, answer, position, ierror
   integer(MPI_ADDRESS_KIND) :: attribute
   logical :: flag
   ENDPOINT :: endpoints(2)
@@ -44,6 +44,10 @@ program calls
   call MPIX_Comm_create_endpoints(MPI_COMM_WORLD, 2, MPI_INFO_NULL, handles, ierror)
   call MPI_Comm_compare(handles(1), handles(2), answer, ierror)
   call check(answer == MPIX_ALIASED, __LINE__)
+  call MPIX_Comm_endpoint_rank(handles(1), 1, 0, answer, ierror)
+  call check(answer == 2, __LINE__)
+  call MPIX_Comm_endpoint_origin(MPIX_COMM_TWORLD, 2, answer, position, ierror)
+  call check(answer == 1 .and. position == 0, __LINE__)
   call MPIX_Threadcomm_init(MPI_COMM_WORLD, 2, threadcomm, ierror)
   call MPIX_Comm_test_threadcomm(threadcomm, flag, ierror)
   call check(flag, __LINE__)

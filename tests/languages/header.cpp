@@ -52,6 +52,10 @@ void test_ownership() {
   mpix::Endpoints second(std::move(first));
   first = mpix::Endpoints();
   CHECK(second.size() == limit && rank_in(second[1]) == process * limit + 1);
+  CHECK(mpix::endpoint_rank(second[0], 1, 2) == limit + 2);
+  const mpix::Origin origin = mpix::endpoint_origin(second[0], limit + 2);
+  CHECK(origin.parent_rank == 1 && origin.index == 2);
+  CHECK(class_thrown_by([&] { return mpix::endpoint_rank(second[0], 0, limit); }) == MPI_ERR_ARG);
   CHECK(class_thrown_by([] { return mpix::Endpoints(MPI_COMM_WORLD, 1); }, "MPIX_MAX_ENDPOINTS") ==
         MPIX_ERR_ENDPOINTS);
   second = mpix::Endpoints();

@@ -37,6 +37,11 @@ int MPIX_Thread_detach(MPIX_Endpoint endpoint);
 /* The dynamic model: one communicator handle for each new rank. */
 int MPIX_Comm_create_endpoints(MPI_Comm parent, int my_num_ep, MPI_Info info, MPI_Comm handles[]);
 
+/* Between a rank of a communicator that any model made, and the rank in the parent that made it,
+   with its index among that one's endpoints. Both are local. MPI_PROC_NULL maps to itself. */
+int MPIX_Comm_endpoint_rank(MPI_Comm comm, int parent_rank, int index, int* rank);
+int MPIX_Comm_endpoint_origin(MPI_Comm comm, int rank, int* parent_rank, int* index);
+
 /* Thread communicators, as in MPICH 4.2: all threads use one handle. */
 int MPIX_Threadcomm_init(MPI_Comm comm, int num_threads, MPI_Comm* threadcomm);
 int MPIX_Threadcomm_start(MPI_Comm threadcomm);

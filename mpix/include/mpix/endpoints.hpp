@@ -44,6 +44,25 @@ inline bool finalized() noexcept {
 
 }  // namespace detail
 
+// The rank in `comm` of the endpoint with this index, of those that a rank of the parent made.
+inline int endpoint_rank(MPI_Comm comm, int parent_rank, int index) {
+  int rank = MPI_UNDEFINED;
+  detail::check(MPIX_Comm_endpoint_rank(comm, parent_rank, index, &rank));
+  return rank;
+}
+
+struct Origin {
+  int parent_rank;
+  int index;
+};
+
+// The reverse of endpoint_rank().
+inline Origin endpoint_origin(MPI_Comm comm, int rank) {
+  Origin origin = {MPI_UNDEFINED, MPI_UNDEFINED};
+  detail::check(MPIX_Comm_endpoint_origin(comm, rank, &origin.parent_rank, &origin.index));
+  return origin;
+}
+
 // Attaches the thread to an endpoint of the static model, for a scope. Scopes for one endpoint
 // nest.
 class Attachment {
