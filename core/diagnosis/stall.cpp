@@ -88,6 +88,13 @@ std::string describe_attachments(const Endpoint& endpoint) {
   return words.empty() ? "no thread is attached" : words;
 }
 
+// Any thread uses an endpoint of the dynamic model through its handle, without attaching.
+bool takes_attachments(const Endpoint& endpoint) {
+  return std::ranges::any_of(communicators_of(endpoint), [](const Communicator* communicator) {
+    return communicator->of_threads || !predefined_name(communicator->handle()).empty();
+  });
+}
+
 bool is_waiting(const Request* request) {
   return !request->complete() && request->kind != Request::Kind::persistent &&
          request->kind != Request::Kind::message;
@@ -102,7 +109,8 @@ void report(const Endpoints& endpoints, const Answers& answers, const std::strin
     const Endpoint::Guard guard(endpoint->lock());
     if (endpoint->clients().retired() && endpoint->matcher().unexpected().oldest() == nullptr)
       continue;
-    lines.push_back(fmt::format("{}: {}", describe(*endpoint), attachments));
+    lines.push_back(describe(*endpoint) +
+                    (takes_attachments(*endpoint) ? ": " + attachments : ":"));
     const bool blocked = list_threads(answers, endpoint.get(), lines);
     if (!blocked) lines.emplace_back("  no thread waits in a call on it");
     std::vector<Request*> requests = endpoint->requests().in_use();

@@ -92,11 +92,12 @@ PROCESS_TEST(Stall, SaysWhatEachEndpointWaitsForAndWhatHasArrived) {
   });
   EXPECT_TRUE(reports.say(
       {"in process " + std::to_string(rank), "MPIX_STALL_SECONDS", "rank 0 of communicator",
-       "no thread is attached", "is in MPI_Recv,", "pending: a receive from rank 3 with tag 7",
+       ":\n    thread ", "is in MPI_Recv,", "pending: a receive from rank 3 with tag 7",
        "arrived unmatched: 0 bytes from rank 3 with tag 8", "2 more", "rank 1 of",
        "is in MPI_Probe,", "from any rank with tag 5", "rank 2 of", "is in MPI_Ssend,",
        "pending: a send of 12 bytes to rank 3 with tag 9", "rank 3 of", "no thread waits in a call",
        "arrived unmatched: 12 bytes from rank 2 with tag 9"}));
+  EXPECT_FALSE(reports.say({"attached"}));
 }
 
 PROCESS_TEST(Stall, SaysWhichLockOrEpochIsAwaitedAndWhoHoldsIt) {
