@@ -1,5 +1,5 @@
 # Enables Fortran if there is a compiler that can read the base's modules. Sets MPIX_HAS_FORTRAN,
-# and MPIX_BASE_FORTRAN_FLAGS and MPIX_BASE_FORTRAN_LIBRARY from the base's own wrapper.
+# MPIX_HAS_F08, and MPIX_BASE_FORTRAN_FLAGS and MPIX_BASE_FORTRAN_LIBRARY from the base's own wrapper.
 include(CheckLanguage)
 set(MPIX_HAS_FORTRAN FALSE)
 if(PROJECT_IS_TOP_LEVEL OR CMAKE_Fortran_COMPILER_LOADED)
@@ -17,12 +17,12 @@ function(mpix_fortran_compiles result statement)
   set(${result} ${compiles} PARENT_SCOPE)
 endfunction()
 
-# Sets `problem`, or else the two variables.
+# Sets `problem`, or else the other variables.
 function(mpix_find_base_fortran problem)
   find_program(wrapper NAMES mpifort.mpich mpifort PATHS ${mpix_base_programs} NO_DEFAULT_PATH
                NO_CACHE)
-  if(NOT wrapper)
-    set(${problem} "the base has no mpifort" PARENT_SCOPE)
+  if(NOT wrapper OR MPIX_BASE_STANDARD_ABI)
+    set(${problem} "the base has no mpifort for ${mpix_base_abi}" PARENT_SCOPE)
     return()
   endif()
   set(MPIX_MPICC ${wrapper})
@@ -36,9 +36,11 @@ function(mpix_find_base_fortran problem)
   list(REMOVE_DUPLICATES flags)
   find_library(library NAMES mpichfort mpifort PATHS ${mpix_base_library_dir} NO_DEFAULT_PATH NO_CACHE)
 
-  mpix_fortran_compiles(usable "use mpi_f08" ${flags})
+  mpix_fortran_compiles(usable "use mpi" ${flags})
+  mpix_fortran_compiles(f08_usable "use mpi_f08" ${flags})
+  set(MPIX_HAS_F08 ${f08_usable} PARENT_SCOPE)
   if(NOT usable OR NOT library)
-    set(${problem} "${CMAKE_Fortran_COMPILER} cannot use the base's mpi_f08" PARENT_SCOPE)
+    set(${problem} "${CMAKE_Fortran_COMPILER} cannot use the base's module mpi" PARENT_SCOPE)
   endif()
   set(MPIX_BASE_FORTRAN_FLAGS ${flags} PARENT_SCOPE)
   set(MPIX_BASE_FORTRAN_LIBRARY ${library} PARENT_SCOPE)

@@ -8,7 +8,7 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/mpix/include/ TYPE INCLUDE)
 install(EXPORT MPIXEndpointsTargets NAMESPACE MPIX:: DESTINATION ${mpix_package_dir})
 configure_package_config_file(cmake/MPIXEndpointsConfig.cmake.in MPIXEndpointsConfig.cmake
                               INSTALL_DESTINATION ${mpix_package_dir})
-write_basic_package_version_file(MPIXEndpointsConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(MPIXEndpointsConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/MPIXEndpointsConfig.cmake
               ${PROJECT_BINARY_DIR}/MPIXEndpointsConfigVersion.cmake
         DESTINATION ${mpix_package_dir})

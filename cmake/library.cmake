@@ -24,7 +24,7 @@ function(mpix_add_layer target type folder)
 endfunction()
 
 mpix_add_layer(mpix_threads STATIC threads)
-target_include_directories(mpix_threads PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(mpix_threads PUBLIC ${PROJECT_SOURCE_DIR} ${MPIX_GENERATED_DIR})
 target_link_libraries(mpix_threads PUBLIC Threads::Threads PkgConfig::HWLOC)
 
 mpix_add_layer(mpix_net STATIC net)
@@ -37,10 +37,6 @@ mpix_add_layer(mpix_core STATIC core)
 target_link_libraries(mpix_core PUBLIC mpix_net)
 
 mpix_add_layer(mpix_endpoints SHARED mpix/entry)
-file(STRINGS ${MPIX_BASE_INCLUDE_DIR}/mpi.h mpix_base_callback_state REGEX MPIX_User_function_x)
-if(mpix_base_callback_state)
-  target_compile_definitions(mpix_endpoints PRIVATE MPIX_BASE_HAS_CALLBACK_STATE)
-endif()
 add_library(MPIX::endpoints ALIAS mpix_endpoints)
 target_include_directories(mpix_endpoints PUBLIC
                            $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/mpix/include>

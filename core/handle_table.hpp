@@ -71,8 +71,8 @@ class HandleTable {
   std::deque<std::uint32_t>* freed_ = nullptr;
 };
 
-// One slot for each object that the base may allocate of one kind.
-// Reading takes no lock. Slots never move and are never freed.
+// A slot for each handle of one kind that the base has allocated. Reading takes no lock. Slots
+// never move and are never freed: the base uses its handles again.
 template <class Slot, class Kind>
 class BaseHandleTable {
  public:
@@ -81,26 +81,33 @@ class BaseHandleTable {
   static bool covers(Handle handle) { return Kind::is_allocated_by_base(handle); }
 
   Slot* find(Handle handle) const {
-    if (!covers(handle)) return nullptr;
-    Slot* chunk = chunks_[Kind::base_slot_of(handle) / chunk_size].load(std::memory_order_acquire);
-    return chunk ? chunk + Kind::base_slot_of(handle) % chunk_size : nullptr;
+    Node* node = buckets_[bucket_of(handle)].load(std::memory_order_acquire);
+    while (node != nullptr && node->handle != handle) node = node->next;
+    return node != nullptr ? &node->slot : nullptr;
   }
 
   // For a handle that the table covers.
   Slot& make(Handle handle) {
-    if (find(handle) == nullptr) {
-      Slot* absent = nullptr;
-      Slot* chunk = new Slot[chunk_size];
-      if (!chunks_[Kind::base_slot_of(handle) / chunk_size].compare_exchange_strong(absent, chunk))
-        delete[] chunk;
-    }
-    return *find(handle);
+    const std::lock_guard lock(mutex_);
+    if (Slot* found = find(handle)) return *found;
+    std::atomic<Node*>& bucket = buckets_[bucket_of(handle)];
+    bucket = new Node{handle, bucket.load()};
+    return bucket.load()->slot;
   }
 
  private:
-  static constexpr std::size_t chunk_size = 2048;
+  struct Node {
+    Handle handle;
+    Node* next;
+    Slot slot{};
+  };
 
-  std::array<std::atomic<Slot*>, Kind::base_slots / chunk_size> chunks_{};
+  // A prime, so that both consecutive integers and aligned addresses spread evenly.
+  static constexpr std::size_t bucket_count = 65521;
+  static std::size_t bucket_of(Handle handle) { return abi::number_of(handle) % bucket_count; }
+
+  std::array<std::atomic<Node*>, bucket_count> buckets_{};
+  std::mutex mutex_;
 };
 
 }  // namespace mpix::core

@@ -1,16 +1,26 @@
 // MPICH's ABI, which MVAPICH, Intel MPI and Cray MPI share. Include core/abi/abi.hpp instead.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <optional>
+#include <dlfcn.h>
+
+#include <array>
 
 namespace mpix::abi {
 
+// ---- The base ----
+
+inline constexpr const char* name = "MPICH's ABI";
+
+// For a library that dlopen has opened. Every one with this ABI has the function behind MPI_DUP_FN.
+inline bool is_abi_of(void* library) { return dlsym(library, "MPIR_Dup_fn") != nullptr; }
+
+// Called when the base has been initialised. Returns the reason why it cannot be used, if any.
+inline std::string start() { return {}; }
+
 // ---- Handles ----
 
-// How many handles of one kind we can issue.
-inline constexpr std::uint32_t handle_indexes = 1U << 26;
+// Whether the base raises an error for a value that is no handle, and does not follow it.
+inline constexpr bool base_checks_handles = true;
 
 // A handle is an int: two bits say where the object lies, four its kind, and the rest its index.
 // MPICH never issues a null handle plus a non-zero index, so those values are ours.
@@ -18,7 +28,7 @@ template <class Type, int null_handle>
 struct HandleKind {
   using Handle = Type;
 
-  // At least `handle_indexes` for a handle of the base's, and 0 for the null handle.
+  // At least `handle_indexes` for a handle of the base's. No object has that of the null handle.
   static constexpr std::uint32_t index_of(Handle handle) {
     return static_cast<std::uint32_t>(handle) - static_cast<std::uint32_t>(null_handle);
   }
@@ -34,11 +44,6 @@ struct HandleKind {
   }
   static constexpr bool is_allocated_by_base(Handle handle) {
     return handle < 0 && is_of_base(handle);
-  }
-  // Numbers the objects that the base allocates, densely and below `base_slots`.
-  static constexpr std::size_t base_slots = 2 * handle_indexes;
-  static constexpr std::size_t base_slot_of(Handle handle) {
-    return (handle & (handle_indexes - 1)) * 2 + (handle >> 30 & 1);
   }
 };
 
@@ -77,6 +82,18 @@ struct File {
   static constexpr std::uintptr_t mark = 0x70000001;
 };
 
+// Calls each(kind, to integer, from integer) for the conversions that the base would get wrong on a
+// handle of ours. The other kinds are integers already.
+#if MPI_VERSION >= 5
+#define MPIX_HANDLE_CONVERSIONS(each) \
+  each(File, MPI_File_c2f, MPI_File_f2c) each(File, MPI_File_toint, MPI_File_fromint)
+#else
+#define MPIX_HANDLE_CONVERSIONS(each) each(File, MPI_File_c2f, MPI_File_f2c)
+#endif
+
+// Whether the base knows this type of split, which is not the standard's.
+constexpr bool is_own_split_type(int type) { return type == MPIX_COMM_TYPE_NEIGHBORHOOD; }
+
 // Holds the handle of any object that has attributes, and is passed as that handle would be.
 using AnyHandle = int;
 
@@ -94,6 +111,26 @@ constexpr std::size_t built_in_index(MPI_Datatype handle) { return handle & 0xff
 // A value whose index is not this one.
 constexpr MPI_Datatype unlike_built_in(std::size_t index) { return static_cast<int>(index + 1); }
 constexpr std::size_t built_in_size(MPI_Datatype handle) { return handle >> 8 & 0xff; }
+
+// The built-in types that are not the standard's. One that is absent is MPI_DATATYPE_NULL.
+constexpr MPI_Datatype c_float16() { return MPIX_C_FLOAT16; }
+constexpr auto own_types_without_arithmetic() {
+#ifdef MPIX_BFLOAT16
+  return std::array{MPI_LB, MPI_UB, MPIX_BFLOAT16};
+#else
+  return std::array{MPI_LB, MPI_UB};
+#endif
+}
+
+// The constructors that MPI 3.0 removed have combiners of their own.
+constexpr int standard_combiner(int combiner) {
+  switch (combiner) {
+    case MPI_COMBINER_HVECTOR_INTEGER: return MPI_COMBINER_HVECTOR;
+    case MPI_COMBINER_HINDEXED_INTEGER: return MPI_COMBINER_HINDEXED;
+    case MPI_COMBINER_STRUCT_INTEGER: return MPI_COMBINER_STRUCT;
+    default: return combiner;
+  }
+}
 
 constexpr core::Op op_of(MPI_Op handle) {
   static_assert(MPI_MAXLOC - MPI_MAX == static_cast<int>(core::Op::maxloc));
@@ -113,28 +150,12 @@ inline void write_hidden_fields(MPI_Status& status, std::uint64_t bytes, bool ca
 
 // ---- Error codes ----
 
-// A code has its class in the low 7 bits, and a message number in bits 8-18. No message has all
-// those bits set, which leaves bits 19-29 for an index of ours.
-inline constexpr int error_indexes = 2048;
-inline constexpr int our_error_marker = 0x7ff00;
-
-constexpr int class_of(int code) { return code & 0x7f; }
-constexpr int make_error_code(int error_class, int index) {
-  return index << 19 | our_error_marker | error_class;
-}
-// Nothing for a code that make_error_code() did not give.
-constexpr std::optional<int> index_in_error_code(int code) {
-  if (code <= 0 || code >= MPI_ERR_LASTCODE || (code & our_error_marker) != our_error_marker)
-    return {};
-  return code >> 19;
-}
-
-// The values of classes and codes that a rank adds. One may pass through the base, as a callback's
-// result does, so each holds a valid class where the base reads one.
-inline constexpr int first_added_error = MPI_ERR_LASTCODE + 1 + MPI_ERR_OTHER;
-inline constexpr int added_error_step = 256;
+constexpr int class_of(int code) { return code & error_class_bits; }
 
 // ---- Keyvals ----
+
+// Whether a copy callback is a number that stands for MPI_DUP_FN. Here that is a function.
+constexpr bool stands_for_dup_function(std::uintptr_t /*callback*/) { return false; }
 
 // The C spelling of a predefined keyval. Fortran's are one above C's.
 constexpr std::optional<int> predefined_keyval(int keyval) {

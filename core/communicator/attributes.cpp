@@ -78,6 +78,11 @@ void note_proxies(int keyval, Callbacks::CopyProxy* copy, Callbacks::DeleteProxy
   }
 }
 
+bool is_noted_keyval(KeyvalKind kind, int keyval) {
+  const auto found = find_keyval(keyval);
+  return found && found->kind == kind;
+}
+
 bool free_keyval(KeyvalKind kind, int keyval) {
   // Keeps the destructor, which takes the lock, from running under it.
   const auto found = find_keyval(keyval);
@@ -112,6 +117,8 @@ struct Attributes::Attribute {
   Pointer call_copy(abi::AnyHandle handle) {
     const Callbacks& with = keyval->callbacks;
     if (with.copy == nullptr) return nullptr;
+    if (abi::stands_for_dup_function(reinterpret_cast<std::uintptr_t>(with.copy)))
+      return std::make_shared<Attribute>(*this);
     void* copy = nullptr;
     int flag = 0;
     void* const given = seen_as(ValueKind::pointer);

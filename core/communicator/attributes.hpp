@@ -37,6 +37,7 @@ enum class KeyvalKind { communicator, datatype, window };
 
 void note_keyval(KeyvalKind kind, int keyval, const Callbacks& callbacks);
 void note_proxies(int keyval, Callbacks::CopyProxy* copy, Callbacks::DeleteProxy* erase);
+bool is_noted_keyval(KeyvalKind kind, int keyval);
 // The base's keyval is freed once no attribute of ours has it, so its value is not reused before.
 // False for one that was never noted, or is of another kind.
 bool free_keyval(KeyvalKind kind, int keyval);

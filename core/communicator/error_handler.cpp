@@ -18,7 +18,7 @@ namespace mpix::core {
 namespace {
 
 struct PlainCall {
-  void operator()(void* handle, int code) const {
+  void operator()(void* handle, int& code) const {
     proxy != nullptr ? proxy(kind, handle, &code, function) : function(handle, &code);
   }
 
@@ -43,10 +43,14 @@ Functions& functions() {
   return *instance;
 }
 
-bool predefined(MPI_Errhandler handle) {
-  return handle == MPI_ERRORS_RETURN || handle == MPI_ERRORS_ARE_FATAL ||
-         handle == MPI_ERRORS_ABORT;
+bool is_fatal(MPI_Errhandler handle) {
+#if MPI_VERSION >= 4
+  if (handle == MPI_ERRORS_ABORT) return true;
+#endif
+  return handle == MPI_ERRORS_ARE_FATAL;
 }
+
+bool predefined(MPI_Errhandler handle) { return handle == MPI_ERRORS_RETURN || is_fatal(handle); }
 
 // The launcher kills the job on an abort, without reading what is left in our pipes.
 void let_launcher_read(int descriptor) {
@@ -130,13 +134,11 @@ MPI_Errhandler ErrorHandler::hand_out() const {
   return handle_;
 }
 
-bool ErrorHandler::fatal() const {
-  return handle_ == MPI_ERRORS_ARE_FATAL || handle_ == MPI_ERRORS_ABORT;
-}
+bool ErrorHandler::fatal() const { return is_fatal(handle_); }
 
-void ErrorHandler::call(ErrorSource source, int code) const {
+int ErrorHandler::call(ErrorSource source, int code) const {
   if (function_) function_(source.address(), code);
-  if (!fatal()) return;
+  if (!fatal()) return code;
   std::array<char, MPI_MAX_ERROR_STRING> base_string{};
   const auto ours = string_of_code(code);
   int length = 0;

@@ -28,7 +28,7 @@ class ErrorSource {
 class ErrorHandler {
  public:
   using Pointer = std::shared_ptr<const ErrorHandler>;
-  using Function = std::function<void(void* handle, int code)>;
+  using Function = std::function<void(void* handle, int& code)>;
 
   // The numbers are those that the base's C++ bindings use.
   enum class Kind { communicator, file, window };
@@ -60,8 +60,9 @@ class ErrorHandler {
   MPI_Errhandler hand_out() const;
   bool fatal() const;
 
-  // Runs a user's function, so hold no lock.
-  void call(ErrorSource source, int code) const;
+  // Runs a user's function, so hold no lock. Returns the code, which that function may have
+  // changed.
+  int call(ErrorSource source, int code) const;
 
  private:
   MPI_Errhandler handle_;

@@ -28,7 +28,7 @@ class BuiltIn {
     add_integers(Number::uint8, Meaning::truth, {MPI_LOGICAL, MPI_C_BOOL, MPI_CXX_BOOL});
     add_integers(Number::uint8, Meaning::bits, {MPI_BYTE});
     add(std::is_signed_v<char> ? Number::int8 : Number::uint8, {MPI_CHAR, MPI_CHARACTER});
-    add(Number::float16, {MPIX_C_FLOAT16});
+    add(Number::float16, {abi::c_float16()});
     add(Number::float32, {MPI_FLOAT, MPI_REAL, MPI_REAL4});
     add(Number::float64, {MPI_DOUBLE, MPI_DOUBLE_PRECISION, MPI_REAL8});
     add(Number::float128, {MPI_REAL16});
@@ -41,7 +41,9 @@ class BuiltIn {
     add(Number::int_int, {MPI_2INT, MPI_2INTEGER});
     add(Number::float_float, {MPI_2REAL});
     add(Number::double_double, {MPI_2DOUBLE_PRECISION});
-    add(Number::none, {MPI_WCHAR, MPI_PACKED, MPI_LB, MPI_UB});
+    add(Number::none, {MPI_WCHAR, MPI_PACKED});
+    for (const MPI_Datatype handle : abi::own_types_without_arithmetic())
+      add(Number::none, {handle});
 #ifdef MPI_LOGICAL1
     add_integers(Number::uint8, Meaning::truth,
                  {MPI_LOGICAL1, MPI_LOGICAL2, MPI_LOGICAL4, MPI_LOGICAL8, MPI_LOGICAL16});
@@ -49,9 +51,6 @@ class BuiltIn {
 #ifdef MPI_REAL2
     add(Number::float16, {MPI_REAL2});
     add(Number::complex16, {MPI_COMPLEX4});
-#endif
-#ifdef MPIX_BFLOAT16
-    add(Number::none, {MPIX_BFLOAT16});
 #endif
   }
 

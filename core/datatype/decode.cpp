@@ -6,6 +6,7 @@
 #include <cstring>
 #include <list>
 #include <optional>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -62,9 +63,8 @@ class Arguments {
         counts_(envelope.counts),
         types_(envelope.datatypes),
         rest_{integers_, counts_, integers_, addresses_} {
-    check_code(MPIX_BASE(Type_get_contents_c)(handle, envelope.integers, envelope.addresses,
-                                              envelope.counts, envelope.datatypes, integers_.data(),
-                                              addresses_.data(), counts_.data(), types_.data()));
+    envelope.read_contents(handle, integers_.data(), addresses_.data(), counts_.data(),
+                           types_.data());
     // Only the two array constructors mix integers with large counts.
     const std::size_t before_counts = combiner == MPI_COMBINER_SUBARRAY ? 1
                                       : combiner == MPI_COMBINER_DARRAY ? 3
@@ -161,14 +161,11 @@ class Decoder {
       case MPI_COMBINER_RESIZED: return item(arguments.type()).layout;
       case MPI_COMBINER_CONTIGUOUS: return items(item(arguments.type()), arguments.take());
       case MPI_COMBINER_VECTOR: return vector(arguments, Unit::extents);
-      case MPI_COMBINER_HVECTOR_INTEGER:
       case MPI_COMBINER_HVECTOR: return vector(arguments, Unit::bytes);
       case MPI_COMBINER_INDEXED: return indexed(arguments, Unit::extents, BlockRule::of_own_length);
-      case MPI_COMBINER_HINDEXED_INTEGER:
       case MPI_COMBINER_HINDEXED: return indexed(arguments, Unit::bytes, BlockRule::of_own_length);
       case MPI_COMBINER_INDEXED_BLOCK: return indexed(arguments, Unit::extents, BlockRule::equal);
       case MPI_COMBINER_HINDEXED_BLOCK: return indexed(arguments, Unit::bytes, BlockRule::equal);
-      case MPI_COMBINER_STRUCT_INTEGER:
       case MPI_COMBINER_STRUCT:
         return indexed(arguments, Unit::bytes, BlockRule::of_own_length_and_type);
       case MPI_COMBINER_SUBARRAY: return subarray(arguments);
@@ -282,10 +279,32 @@ class Decoder {
 
 }  // namespace
 
+#if MPI_VERSION >= 4
 TypeEnvelope::TypeEnvelope(MPI_Datatype handle) {
   check_code(MPIX_BASE(Type_get_envelope_c)(handle, &integers, &addresses, &counts, &datatypes,
                                             &combiner));
+  combiner = abi::standard_combiner(combiner);
 }
+
+void TypeEnvelope::read_contents(MPI_Datatype handle, int* to_integers, MPI_Aint* to_addresses,
+                                 MPI_Count* to_counts, MPI_Datatype* to_datatypes) const {
+  check_code(MPIX_BASE(Type_get_contents_c)(handle, integers, addresses, counts, datatypes,
+                                            to_integers, to_addresses, to_counts, to_datatypes));
+}
+#else
+TypeEnvelope::TypeEnvelope(MPI_Datatype handle) {
+  std::array<int, 3> sizes{};
+  check_code(MPIX_BASE(Type_get_envelope)(handle, &sizes[0], &sizes[1], &sizes[2], &combiner));
+  std::tie(integers, addresses, datatypes) = std::tuple_cat(sizes);
+  combiner = abi::standard_combiner(combiner);
+}
+
+void TypeEnvelope::read_contents(MPI_Datatype handle, int* to_integers, MPI_Aint* to_addresses,
+                                 MPI_Count* /*to_counts*/, MPI_Datatype* to_datatypes) const {
+  check_code(MPIX_BASE(Type_get_contents)(handle, integers, addresses, datatypes, to_integers,
+                                          to_addresses, to_datatypes));
+}
+#endif
 
 bool TypeEnvelope::derived() const {
   return combiner != MPI_COMBINER_NAMED && combiner != MPI_COMBINER_F90_INTEGER &&

@@ -27,6 +27,9 @@ struct TypeEnvelope {
   explicit TypeEnvelope(MPI_Datatype handle);
   // False for named types and Fortran's parameterised ones, which are never freed.
   bool derived() const;
+  // The base's MPI_Type_get_contents, into arrays of the sizes above.
+  void read_contents(MPI_Datatype handle, int* to_integers, MPI_Aint* to_addresses,
+                     MPI_Count* to_counts, MPI_Datatype* to_datatypes) const;
 };
 
 }  // namespace mpix::core

@@ -16,9 +16,10 @@ using OpProxy = void(void* left, void* right, int count, MPI_Datatype, MPI_User_
 struct UserOp {
   // For one with state, which lives until the op is freed and the last reduction has ended.
   using Closure = std::function<void(void* left, void* right, MPI_Count count, MPI_Datatype type)>;
+  using LargeFunction = void(void* left, void* right, MPI_Count* count, MPI_Datatype* type);
 
   MPI_User_function* function = nullptr;
-  MPI_User_function_c* large_function = nullptr;
+  LargeFunction* large_function = nullptr;
   std::shared_ptr<const Closure> closure{};
   OpProxy* proxy = nullptr;
   bool commutative = true;

@@ -39,7 +39,7 @@ std::string describe_operation(const Request& request) {
       return "a receive " + describe_traffic("from", request.key.source(), request.key);
     case Request::Kind::message: return "a message that a matched probe took";
     case Request::Kind::one_sided: return "a one-sided operation";
-    case Request::Kind::compound: return "a buffered send or MPI_Isendrecv";
+    case Request::Kind::compound: return "a buffered send, a flush or MPI_Isendrecv";
     default: return "a nonblocking collective or partitioned operation";
   }
 }

@@ -32,8 +32,8 @@ PostedReceive* PostedQueue::search(Key message) {
     return static_cast<PostedReceive*>(*place)->order;
   };
   KeyTable::Position oldest = nullptr;
-  for (const int source : {message.source(), MPI_ANY_SOURCE}) {
-    for (const int tag : {message.tag(), MPI_ANY_TAG}) {
+  for (const int source : {message.source(), int{MPI_ANY_SOURCE}}) {
+    for (const int tag : {message.tag(), int{MPI_ANY_TAG}}) {
       const auto place = table_.find({message.context, source, tag});
       if (*place != nullptr && (oldest == nullptr || order(place) < order(oldest))) oldest = place;
     }

@@ -24,9 +24,7 @@ struct Recipe {
     std::vector<int> integers(envelope.integers);
     std::vector<MPI_Aint> addresses(envelope.addresses);
     std::vector<MPI_Count> counts(envelope.counts);
-    check_code(MPIX_BASE(Type_get_contents_c)(handle, envelope.integers, envelope.addresses,
-                                              envelope.counts, envelope.datatypes, integers.data(),
-                                              addresses.data(), counts.data(), parts.data()));
+    envelope.read_contents(handle, integers.data(), addresses.data(), counts.data(), parts.data());
     numbers.assign(integers.begin(), integers.end());
     numbers.insert(numbers.end(), addresses.begin(), addresses.end());
     const int first_count = envelope.combiner == MPI_COMBINER_SUBARRAY ? 1
@@ -47,41 +45,43 @@ struct Recipe {
 };
 
 // Calls the constructor again, with other parts.
-int construct(int combiner, const MPI_Count* numbers, const MPI_Datatype* parts,
+int construct(int combiner, const std::vector<MPI_Count>& all, const MPI_Datatype* parts,
               MPI_Datatype* made) {
-  const MPI_Count count = numbers[0];
+  // Each number fits the type of the parameter that it came from.
+  const std::vector<int> integers(all.begin(), all.end());
+  const std::vector<net::LargeCount> counts(all.begin(), all.end());
+  const std::vector<net::LargeDisplacement> bytes(all.begin(), all.end());
+  const net::LargeCount count = counts[0];
+  const net::LargeCount* const lengths = counts.data() + 1;
   switch (combiner) {
-    case MPI_COMBINER_CONTIGUOUS: return MPIX_BASE(Type_contiguous_c)(count, *parts, made);
+    case MPI_COMBINER_CONTIGUOUS: return MPIX_BASE_LARGE(Type_contiguous)(count, *parts, made);
     case MPI_COMBINER_RESIZED:
-      return MPIX_BASE(Type_create_resized_c)(*parts, numbers[0], numbers[1], made);
+      return MPIX_BASE_LARGE(Type_create_resized)(*parts, bytes[0], bytes[1], made);
     case MPI_COMBINER_VECTOR:
-      return MPIX_BASE(Type_vector_c)(count, numbers[1], numbers[2], *parts, made);
-    case MPI_COMBINER_HVECTOR_INTEGER:
+      return MPIX_BASE_LARGE(Type_vector)(count, *lengths, counts[2], *parts, made);
     case MPI_COMBINER_HVECTOR:
-      return MPIX_BASE(Type_create_hvector_c)(count, numbers[1], numbers[2], *parts, made);
+      return MPIX_BASE_LARGE(Type_create_hvector)(count, *lengths, bytes[2], *parts, made);
     case MPI_COMBINER_INDEXED:
-      return MPIX_BASE(Type_indexed_c)(count, numbers + 1, numbers + 1 + count, *parts, made);
-    case MPI_COMBINER_HINDEXED_INTEGER:
+      return MPIX_BASE_LARGE(Type_indexed)(count, lengths, lengths + count, *parts, made);
     case MPI_COMBINER_HINDEXED:
-      return MPIX_BASE(Type_create_hindexed_c)(count, numbers + 1, numbers + 1 + count, *parts,
-                                               made);
+      return MPIX_BASE_LARGE(Type_create_hindexed)(count, lengths, bytes.data() + 1 + count, *parts,
+                                                   made);
     case MPI_COMBINER_INDEXED_BLOCK:
-      return MPIX_BASE(Type_create_indexed_block_c)(count, numbers[1], numbers + 2, *parts, made);
+      return MPIX_BASE_LARGE(Type_create_indexed_block)(count, *lengths, lengths + 1, *parts, made);
     case MPI_COMBINER_HINDEXED_BLOCK:
-      return MPIX_BASE(Type_create_hindexed_block_c)(count, numbers[1], numbers + 2, *parts, made);
-    case MPI_COMBINER_STRUCT_INTEGER:
+      return MPIX_BASE_LARGE(Type_create_hindexed_block)(count, *lengths, bytes.data() + 2, *parts,
+                                                         made);
     case MPI_COMBINER_STRUCT:
-      return MPIX_BASE(Type_create_struct_c)(count, numbers + 1, numbers + 1 + count, parts, made);
+      return MPIX_BASE_LARGE(Type_create_struct)(count, lengths, bytes.data() + 1 + count, parts,
+                                                 made);
     case MPI_COMBINER_SUBARRAY:
-      return MPIX_BASE(Type_create_subarray_c)(
-          static_cast<int>(count), numbers + 1, numbers + 1 + count, numbers + 1 + 2 * count,
-          static_cast<int>(numbers[1 + 3 * count]), *parts, made);
+      return MPIX_BASE_LARGE(Type_create_subarray)(integers[0], lengths, lengths + count,
+                                                   lengths + 2 * count, integers.back(), *parts,
+                                                   made);
     case MPI_COMBINER_DARRAY: {
-      const auto dimensions = static_cast<std::size_t>(numbers[2]);
-      const std::vector<int> integers(numbers, numbers + 4 + 4 * dimensions);
-      const auto list = [&](std::size_t index) { return &integers[3 + index * dimensions]; };
-      return MPIX_BASE(Type_create_darray_c)(integers[0], integers[1], integers[2], numbers + 3,
-                                             list(1), list(2), list(3), *list(4), *parts, made);
+      const auto list = [&](std::size_t index) { return &integers[3 + index * integers[2]]; };
+      return MPIX_BASE_LARGE(Type_create_darray)(integers[0], integers[1], integers[2], &counts[3],
+                                                 list(1), list(2), list(3), *list(4), *parts, made);
     }
     default:
       fail(MPI_ERR_TYPE, "the datatype was made by an unknown constructor (combiner {})", combiner);
@@ -173,9 +173,9 @@ void encode_scalars(const Scalars& scalars, const std::byte* from, std::byte* in
     }
     return;
   }
-  MPI_Count position = 0;
-  check_code(MPIX_BASE(Pack_external_c)("external32", from, scalars.count, scalars.type, into,
-                                        scalars.count * scalars.file_bytes, &position));
+  net::LargeDisplacement position = 0;
+  check_code(MPIX_BASE_LARGE(Pack_external)("external32", from, scalars.count, scalars.type, into,
+                                            scalars.count * scalars.file_bytes, &position));
 }
 
 void decode_scalars(const Scalars& scalars, const std::byte* from, std::byte* into) {
@@ -187,9 +187,10 @@ void decode_scalars(const Scalars& scalars, const std::byte* from, std::byte* in
     }
     return;
   }
-  MPI_Count position = 0;
-  check_code(MPIX_BASE(Unpack_external_c)("external32", from, scalars.count * scalars.file_bytes,
-                                          &position, into, scalars.count, scalars.type));
+  net::LargeDisplacement position = 0;
+  check_code(MPIX_BASE_LARGE(Unpack_external)("external32", from,
+                                              scalars.count * scalars.file_bytes, &position, into,
+                                              scalars.count, scalars.type));
 }
 
 constexpr auto only_count = [](const Scalars&, std::size_t, std::size_t) {};
@@ -208,7 +209,7 @@ MPI_Datatype ExternalType::translate(MPI_Datatype native, int depth) {
   if (const Datatype* type = find_predefined_datatype(native)) {
     if (type->size() == 0) return native;
     const std::size_t bytes = sum_of(fields_of_predefined(*type), &Scalars::file_bytes);
-    check_code(MPIX_BASE(Type_contiguous_c)(bytes, MPI_BYTE, &made));
+    check_code(MPIX_BASE_LARGE(Type_contiguous)(bytes, MPI_BYTE, &made));
   } else {
     const TypeEnvelope envelope(native);
     const Recipe recipe(native, envelope, depth);
@@ -218,7 +219,7 @@ MPI_Datatype ExternalType::translate(MPI_Datatype native, int depth) {
       parts.push_back(repeated ? parts.back() : translate(recipe.parts[index], depth + 1));
     }
     if (envelope.combiner == MPI_COMBINER_DUP) return parts[0];
-    check_code(construct(envelope.combiner, recipe.numbers.data(), parts.data(), &made));
+    check_code(construct(envelope.combiner, recipe.numbers, parts.data(), &made));
   }
   return made_.types.emplace_back(made);
 }

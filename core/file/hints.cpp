@@ -59,10 +59,9 @@ HintValues values_in(MPI_Info info) {
   for (int index = 0; index < count; ++index) {
     std::array<char, MPI_MAX_INFO_KEY + 1> key{};
     std::array<char, MPI_MAX_INFO_VAL + 1> value{};
-    int length = value.size();
     int found = 0;
     check_code(MPIX_BASE(Info_get_nthkey)(info, index, key.data()));
-    check_code(MPIX_BASE(Info_get_string)(info, key.data(), &length, value.data(), &found));
+    check_code(MPIX_BASE(Info_get)(info, key.data(), MPI_MAX_INFO_VAL, value.data(), &found));
     values.emplace(key.data(), value.data());
   }
   return values;

@@ -43,6 +43,12 @@ SendBuffer& own_send_buffer() {
   return binding.send_buffer != nullptr ? *binding.send_buffer : SendBuffer::of_process();
 }
 
+SendBuffer& send_buffer_for(Communicator& communicator) {
+  const Endpoint::Guard guard(communicator.endpoint().lock());
+  SendBuffer* attached = communicator.send_buffer.get();
+  return attached != nullptr && attached->attached() ? *attached : own_send_buffer();
+}
+
 void exchange(Communicator& communicator, Half out, Half in, bool replace, MPI_Status* status) {
   Request* receive = nullptr;
   {

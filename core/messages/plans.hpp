@@ -9,13 +9,15 @@ namespace mpix::core {
 // A ready send is a standard one.
 enum class SendMode : std::uint8_t { standard, synchronous, buffered };
 
-// The buffer that the calling thread's buffered sends use.
+// That of MPI_Buffer_attach, for the calling thread.
 SendBuffer& own_send_buffer();
+// The one that buffered sends on the communicator use: its own, if that is attached.
+SendBuffer& send_buffer_for(Communicator& communicator);
 
 template <SendMode mode>
 Request& start_send_in(Communicator& communicator, const Region& from, Partner to) {
   if constexpr (mode == SendMode::buffered) {
-    own_send_buffer().send(communicator, from, to);
+    send_buffer_for(communicator).send(communicator, from, to);
     return completed_request(communicator);
   } else {
     return start_send(communicator, from, to, mode == SendMode::synchronous);

@@ -8,7 +8,6 @@
 #include <random>
 
 #include "core/communicator/communicator.hpp"
-#include "core/communicator/final_attributes.hpp"
 #include "core/communicator/sharing.hpp"
 #include "core/diagnosis/hooks.hpp"
 #include "core/diagnosis/leftovers.hpp"
@@ -64,22 +63,20 @@ void Lifecycle::start(int base_threads) {
 
   // The first attribute to be set is the last to be deleted.
   int key = MPI_KEYVAL_INVALID;
-  const auto on_delete = [](MPI_Comm, int, void*, void*) {
+  const auto on_delete = [](MPI_Comm, int, void*, void*) -> int {
     finish(*Runtime::instance);
     delete std::exchange(Runtime::instance, nullptr);
     return MPI_SUCCESS;
   };
   MPIX_BASE(Comm_create_keyval)(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr);
   MPIX_BASE(Comm_set_attr)(MPI_COMM_SELF, key, nullptr);
-  // The base may have set it through our entry point, but this one is the base's to delete.
-  forget_final_attribute(MPI_COMM_SELF, key);
   MPIX_BASE(Comm_free_keyval)(&key);
 }
 
 void Lifecycle::meet_others(Runtime& runtime) {
   Settings& settings = runtime.settings_;
   JobPlace& place = runtime.place_;
-  std::string complaint;
+  std::string complaint = abi::start();
   try {
     settings = read_settings(environ);
   } catch (const Error& error) {

@@ -28,7 +28,7 @@ Summons::Summons(const net::JobPlace& place)
 }
 
 Summons::~Summons() {
-  if (descriptor_ >= 0) close(descriptor_);
+  if (descriptor_ >= 0) ::close(descriptor_);
 }
 
 void Summons::send(net::Address endpoint) const {

@@ -1,4 +1,4 @@
-// Makes the base's calls to itself pass this library by.
+// When the library is loaded: checks the base's ABI, and makes its calls to itself pass us by.
 //
 // The base's MPI-IO and its deprecated spellings call PMPI_ names, which the loader binds to our
 // definitions. Their MPI_COMM_WORLD and MPI_COMM_SELF always mean the base's, while those of a
@@ -15,6 +15,7 @@
 #include <span>
 #include <string_view>
 
+#include "core/abi/abi.hpp"
 #include "net/base.hpp"
 #include "net/log.hpp"
 
@@ -93,7 +94,18 @@ class LoadedObject {
   std::span<const ElfW(Phdr)> segments_;
 };
 
-[[gnu::constructor]] void bind_base_to_itself() {
+void check_abi(const char* path) {
+  void* base = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+  if (base == nullptr || abi::is_abi_of(base)) return;
+  warn(fmt::format(
+      "fatal error: the base MPI library ({}) does not have {}, which libmpix_endpoints was built "
+      "for: link the program with the base of that build, or build the library on this one",
+      path, abi::name));
+  std::_Exit(EXIT_FAILURE);
+}
+
+[[gnu::constructor]] void prepare_base() {
+  if (const char* path = net::path_of_base()) check_abi(path);
   auto in_base = reinterpret_cast<ElfAddress>(dlsym(RTLD_NEXT, "PMPI_Send"));
   dl_iterate_phdr(
       [](dl_phdr_info* info, std::size_t /*size*/, void* address) {

@@ -8,7 +8,7 @@
 
 namespace mpix::entry {
 
-#ifdef MPIX_BASE_HAS_CALLBACK_STATE
+#if defined(MPIX_BASE_HAS_MPIX_Op_create_x)
 namespace {
 
 using Closure = core::UserOp::Closure;
@@ -45,7 +45,7 @@ int create_errhandler(Forward base, void (*function)(Handle, int, void*),
                       MPI_Errhandler* handle) {
   const int code = base();
   if (code != MPI_SUCCESS) return code;
-  core::ErrorHandler::note(*handle, kind, [function, state](void* object, int error) {
+  core::ErrorHandler::note(*handle, kind, [function, state](void* object, const int& error) {
     function(*static_cast<Handle*>(object), error, state);
   });
   return MPI_SUCCESS;
@@ -61,7 +61,7 @@ MPIX_ENTRY_NAMED(MPIX_Comm_create_errhandler_x, 4,
 MPIX_ENTRY_NAMED(MPIX_File_create_errhandler_x, 4, Custom<create_errhandler<file, MPI_File>>)
 MPIX_ENTRY_NAMED(MPIX_Win_create_errhandler_x, 4, Custom<create_errhandler<window, MPI_Win>>)
 
-#else
+#elif defined(MPIX_BASE_HAS_MPII_Op_set_cxx)
 
 extern "C" MPIX_EXPORT void MPII_Op_set_cxx(MPI_Op op, core::OpProxy* proxy) {
   core::note_op_proxy(op, proxy);

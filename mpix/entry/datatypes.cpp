@@ -14,14 +14,14 @@ namespace {
 // MPICH reads some of a constructor's arrays without looking.
 template <class Argument>
 void check_array(MPI_Count count, Argument argument) {
-  if constexpr (std::is_pointer_v<Argument>) {
+  if constexpr (std::is_pointer_v<Argument> && !std::is_same_v<Argument, MPI_Datatype>) {
     if (count > 0) required(argument, "an array");
   }
 }
 
 // For a call whose last parameter points to a handle that `note` must hear of.
 template <void (*note)(MPI_Datatype)>
-constexpr auto noting = [](Forward base, auto... arguments) {
+constexpr auto noting = [](Forward base, auto... arguments) -> int {
   const MPI_Datatype& handle =
       required(std::get<sizeof...(arguments) - 1>(std::tie(arguments...)), "the datatype");
   if (const int code = base(); code != MPI_SUCCESS) return code;
@@ -150,7 +150,7 @@ MPIX_ENTRY_WITH_LARGE(Type_create_hindexed_block, 5, Constructor)
 MPIX_ENTRY_WITH_LARGE(Type_create_struct, 5, Custom<construct_struct>)
 MPIX_ENTRY_WITH_LARGE(Type_create_subarray, 7, Custom<construct_subarray>)
 MPIX_ENTRY_WITH_LARGE(Type_create_darray, 10, Custom<construct_darray>)
-MPIX_ENTRY_WITH_LARGE(Type_create_resized, 4, Constructor)
+MPIX_ENTRY_WITH_LARGE(Type_create_resized, 4, Custom<noting<core::note_constructed>>)
 MPIX_ENTRY(Type_hvector, 5, Constructor)
 MPIX_ENTRY(Type_hindexed, 5, Constructor)
 MPIX_ENTRY(Type_struct, 5, Custom<construct_struct>)
@@ -164,7 +164,8 @@ MPIX_ENTRY(Type_get_contents_c, 9, Custom<get_contents>)
 MPIX_ENTRY(Type_free, 1, Custom<free_datatype>)
 
 MPIX_ENTRY(Op_create, 3, Custom<create_op<&core::UserOp::function, MPI_User_function>>)
-MPIX_ENTRY(Op_create_c, 3, Custom<create_op<&core::UserOp::large_function, MPI_User_function_c>>)
+MPIX_ENTRY(Op_create_c, 3,
+           Custom<create_op<&core::UserOp::large_function, core::UserOp::LargeFunction>>)
 MPIX_ENTRY(Op_free, 1, Custom<free_op>)
 MPIX_ENTRY_WITH_LARGE(Reduce_local, 5, Custom<reduce_local>)
 

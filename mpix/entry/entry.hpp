@@ -4,15 +4,17 @@
 //
 // takes the name, the number of parameters, and a route. A route decides between the base and
 // our body, and turns exceptions into error codes. Custom is here; OnCommunicator is in
-// on_communicator.hpp.
+// on_communicator.hpp. A call that the base lacks gets no entry point.
 #pragma once
 
 #include <mpi.h>
 
 #include <cstddef>
 #include <tuple>
+#include <type_traits>
 
 #include "core/error.hpp"
+#include "mpix/entry/base_calls.h"
 #include "net/base.hpp"
 
 namespace mpix::core {
@@ -164,8 +166,7 @@ using Parameter = std::tuple_element_t<index, typename Signature<Function>::Tupl
 #define MPIX_ARGUMENT(f, index) argument##index
 #define MPIX_AFTER_COMMA(...) __VA_OPT__(, ) __VA_ARGS__
 
-// For a full name, such as MPIX_Comm_agree, whose profiling name the base declares.
-#define MPIX_ENTRY_NAMED(name, arity, ...)                                           \
+#define MPIX_PRESENT_ENTRY(name, arity, ...)                                         \
   extern "C" MPIX_EXPORT int P##name(MPIX_LIST_##arity(MPIX_PARAMETER, ::P##name)) { \
     return __VA_ARGS__::route(                                                       \
         {#name}, ::mpix::entry::BaseFunction<MPIX_BASE_SYMBOL(P##name)> {            \
@@ -173,6 +174,17 @@ using Parameter = std::tuple_element_t<index, typename Signature<Function>::Tupl
   }                                                                                  \
   extern "C" MPIX_EXPORT int name(MPIX_LIST_##arity(MPIX_PARAMETER, ::P##name))      \
       __attribute__((weak, alias("P" #name)));
+
+// The route is still named, so that its body does not count as unused.
+#define MPIX_ABSENT_ENTRY(name, arity, ...) static_assert(std::is_empty_v<__VA_ARGS__>);
+
+// The generated macro for a call that the base has is a comma, which moves the arguments along.
+#define MPIX_THIRD(first, second, third, ...) third
+#define MPIX_CHOOSE(...) MPIX_THIRD(__VA_ARGS__)
+
+// For a full name, such as MPIX_Comm_agree.
+#define MPIX_ENTRY_NAMED(name, ...) \
+  MPIX_CHOOSE(MPIX_BASE_HAS_##name, MPIX_PRESENT_ENTRY, MPIX_ABSENT_ENTRY, )(name, __VA_ARGS__)
 
 #define MPIX_ENTRY(name, arity, ...) MPIX_ENTRY_NAMED(MPI_##name, arity, __VA_ARGS__)
 

@@ -18,7 +18,7 @@ int one_at_a_time(Forward base) {
 }
 
 bool added_by_rank(int code) {
-  return code > MPI_ERR_LASTCODE && core::binding.launched != nullptr;
+  return code > abi::last_predefined_error && core::binding.launched != nullptr;
 }
 
 int error_class(Forward base, int code, int* result) {
@@ -66,10 +66,8 @@ MPIX_ENTRY(Error_string, 3, Custom<error_string>)
 MPIX_ENTRY(Add_error_class, 1, Custom<change_errors<add_class, int*>>)
 MPIX_ENTRY(Add_error_code, 2, Custom<change_errors<add_code, int, int*>>)
 MPIX_ENTRY(Add_error_string, 2, Custom<change_errors<add_string, int, const char*>>)
-#if MPI_VERSION > 4 || MPI_SUBVERSION >= 1
 MPIX_ENTRY(Remove_error_class, 1, Custom<change_errors<&AddedErrors::remove_class, int>>)
 MPIX_ENTRY(Remove_error_code, 1, Custom<change_errors<&AddedErrors::remove_code, int>>)
 MPIX_ENTRY(Remove_error_string, 1, Custom<change_errors<&AddedErrors::remove_string, int>>)
-#endif
 
 }  // namespace mpix::entry

@@ -70,16 +70,12 @@ int abort(Forward base, MPI_Comm handle, int status) {
 
 int report_exception(const char* call, core::ErrorSource source,
                      const ErrorHandler& handler) noexcept {
-  const int code = core::current_error().code_for(call);
-  handler.call(source, code);
-  return code;
+  return handler.call(source, core::current_error().code_for(call));
 }
 
 int report_exception(const char* call, Communicator* communicator) noexcept {
   const core::RoutedError error = route_current_error(call, communicator);
-  const int code = error.code_for(call);
-  error.handler->call(error.source, code);
-  return code;
+  return error.handler->call(error.source, error.code_for(call));
 }
 
 MPIX_ENTRY(Comm_create_errhandler, 2, Custom<create_errhandler<ErrorHandler::Kind::communicator>>)

@@ -75,9 +75,9 @@ void check_delete(MPI_Info info, const char* key) {
 }
 
 // Of MPI_Info_dup and MPI_Info_get_nkeys.
-void check_query(MPI_Info info, const int* result) {
+void check_query(MPI_Info info, const void* result) {
   require_info(info);
-  required(result, "the result");
+  required(static_cast<const char*>(result), "the result");
 }
 
 void check_get_length(MPI_Info info, const char* key, const int* length, const int* flag) {
@@ -115,13 +115,22 @@ constexpr auto locked = [](Forward base, auto... arguments) {
   return base();
 };
 
+std::optional<std::string> value_in_base(MPI_Info info, const char* key) {
+  std::array<char, MPI_MAX_INFO_VAL + 1> value{};
+  int found = 0;
+  core::check_code(MPIX_BASE(Info_get)(info, key, MPI_MAX_INFO_VAL, value.data(), &found));
+  return found != 0 ? std::optional<std::string>(value.data()) : std::nullopt;
+}
+
 // MPICH 4.0.2 raises an error where it should shorten the value.
 int get(Forward base, MPI_Info info, const char* key, int length, char* value, int* flag) {
   const std::lock_guard lock(mutex);
   if (!core::Runtime::running()) return base();
   check_get(info, key, length, value, flag);
-  int room = std::min(length, MPI_MAX_INFO_VAL) + 1;
-  return MPIX_BASE(Info_get_string)(info, key, &room, value, flag);
+  const auto whole = value_in_base(info, key);
+  *flag = whole ? 1 : 0;
+  if (whole) value[whole->copy(value, length)] = '\0';
+  return MPI_SUCCESS;
 }
 
 void release_freed() {
@@ -154,13 +163,9 @@ void check_info(MPI_Info info) {
 
 std::optional<std::string> info_value(MPI_Info info, const char* key) {
   if (info == MPI_INFO_NULL) return {};
-  std::array<char, MPI_MAX_INFO_VAL + 1> value{};
-  int length = value.size();
-  int found = 0;
   const std::lock_guard lock(mutex);
   require_info(info);
-  core::check_code(MPIX_BASE(Info_get_string)(info, key, &length, value.data(), &found));
-  return found != 0 ? std::optional<std::string>(value.data()) : std::nullopt;
+  return value_in_base(info, key);
 }
 
 void set_info_value(MPI_Info info, const char* key, const char* value) {
@@ -172,6 +177,7 @@ void set_info_value(MPI_Info info, const char* key, const char* value) {
 InfoSnapshot::InfoSnapshot(MPI_Info original) {
   if (original == MPI_INFO_NULL) return;
   const std::lock_guard lock(mutex);
+  if (!abi::base_checks_handles) require_info(original);
   if (!is_info(original) || MPIX_BASE(Info_dup)(original, &handle_) != MPI_SUCCESS)
     handle_ = not_an_info;
 }

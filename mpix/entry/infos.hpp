@@ -21,6 +21,7 @@ void set_info_value(MPI_Info info, const char* key, const char* value);
 // What an info holds at this moment, for the base to read without our lock.
 class InfoSnapshot {
  public:
+  // Throws for an invalid info, if the base would not refuse it.
   explicit InfoSnapshot(MPI_Info original);
   ~InfoSnapshot();
   InfoSnapshot(const InfoSnapshot&) = delete;
@@ -40,9 +41,13 @@ struct ReadsInfo {
   [[gnu::always_inline]] static int route(Call call, const Base& base, Arguments... arguments) {
     const auto on_base = [&](Arguments... same) {
       std::tuple all(same...);
-      const InfoSnapshot snapshot(std::get<position>(all));
-      std::get<position>(all) = snapshot.handle();
-      return std::apply(base, all);
+      try {
+        const InfoSnapshot snapshot(std::get<position>(all));
+        std::get<position>(all) = snapshot.handle();
+        return std::apply(base, all);
+      } catch (const core::Error&) {
+        return report_exception(call.name, nullptr);
+      }
     };
     return Route::route(call, on_base, arguments...);
   }

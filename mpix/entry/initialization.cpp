@@ -1,10 +1,10 @@
 // The start and end of MPI.
-#include "core/communicator/final_attributes.hpp"
+#include "core/communicator/base_attributes.hpp"
 #include "core/models/lifecycle.hpp"
 #include "core/models/static_model.hpp"
 #include "core/progress/progress_thread.hpp"
 #include "core/progress/registry.hpp"
-#include "mpix/entry/entry.hpp"
+#include "mpix/entry/communicators/arguments.hpp"
 #include "mpix/entry/launched.hpp"
 #include "threads/this_thread.hpp"
 
@@ -25,20 +25,25 @@ int init(Forward base, int* argc, char*** argv) {
   return init_thread(base, argc, argv, MPI_THREAD_SINGLE, &provided);
 }
 
-int run_delete_callbacks() {
+void delete_attributes_of_base(MPI_Comm handle) try {
+  if (auto* attributes = core::find_attributes_of_base(handle)) attributes->erase_all(handle);
+} catch (...) {
+  raise_on_base(handle, core::current_error());
+}
+
+// The base would run them when it has turned its locks off, and so no thread could serve the
+// endpoints that they use.
+void run_delete_callbacks() {
   core::become_ur_endpoint();
-  if (const int code = core::delete_final_attributes(MPI_COMM_SELF); code != MPI_SUCCESS)
-    return code;
+  delete_attributes_of_base(MPI_COMM_SELF);
   core::delete_static_self_attributes();
-  return core::delete_final_attributes(MPI_COMM_WORLD);
+  delete_attributes_of_base(MPI_COMM_WORLD);
 }
 
 int finalize(Forward base) {
   if (core::binding.launched != nullptr) return finalize_launched_rank();
-  if (core::progress_thread_runs()) {
-    if (const int code = run_delete_callbacks(); code != MPI_SUCCESS) return code;
-    core::check_nobody_waits();
-  }
+  if (core::Runtime::running()) run_delete_callbacks();
+  if (core::progress_thread_runs()) core::check_nobody_waits();
   core::stop_progress_thread();
   return base();
 }

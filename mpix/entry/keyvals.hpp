@@ -7,7 +7,8 @@
 namespace mpix::entry {
 
 template <core::KeyvalKind kind>
-constexpr auto create_keyval = [](Forward base, auto* copy, auto* erase, int* keyval, void* state) {
+constexpr auto create_keyval =
+    [](Forward base, auto* copy, auto* erase, int* keyval, void* state) -> int {
   const int code = base();
   if (code != MPI_SUCCESS) return code;
   core::note_keyval(kind, *keyval,

@@ -33,9 +33,8 @@ int meet(bool withdrawing) {
 // The base raises the errors of calls without a communicator on its own MPI_COMM_WORLD or
 // MPI_COMM_SELF, and on the thread that made the call.
 void pass_to_rank(MPI_Comm* handle, int* code, ...) {
-  if (binding.launched == nullptr)
-    return core::ErrorHandler(MPI_ERRORS_ARE_FATAL).call(*handle, *code);
-  raised_by_base = guarded({""}, nullptr, [&] { core::check_code(*code); });
+  if (binding.launched == nullptr) core::ErrorHandler(MPI_ERRORS_ARE_FATAL).call(*handle, *code);
+  *code = raised_by_base = guarded({""}, nullptr, [&] { core::check_code(*code); });
 }
 
 void launch(int count, void (*before_abort)(), char* (*read_variable)(const char*)) {

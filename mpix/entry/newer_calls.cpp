@@ -1,11 +1,10 @@
 // The calls that bases after MPI 4.0 add, and that endpoints support.
-#include <mpi.h>
+#include "net/base.hpp"
 
-#if MPI_VERSION > 4 || MPI_SUBVERSION >= 1
+#if MPIX_MPI_VERSION >= 41
 #include <algorithm>
 
 #include "core/handle_table.hpp"
-#include "core/messages/plans.hpp"
 #include "mpix/entry/request_array.hpp"
 
 namespace mpix::entry {
@@ -101,13 +100,6 @@ int status_of_some(Forward base, int count, const MPI_Request* handles, int* fou
   return glance->report(checked_status(statuses), false);
 }
 
-int flush_buffer(Forward base) {
-  const auto memory = core::own_send_buffer().detach();
-  if (!memory.empty()) core::own_send_buffer().attach(memory);
-  return core::binding.send_buffer == nullptr ? base() : MPI_SUCCESS;
-}
-
-#if MPICH_NUMVERSION >= 40300000
 // Its result is the answer, not an error code.
 int is_complete(Forward base, MPI_Request handle) {
   if (abi::Request::is_of_base(handle)) return base();
@@ -115,17 +107,13 @@ int is_complete(Forward base, MPI_Request handle) {
   const core::Request* operation = operation_of(checked_request(handle));
   return operation == nullptr || operation->complete() ? 1 : 0;
 }
-#endif
 
 }  // namespace
 
 MPIX_ENTRY(Request_get_status_all, 4, Custom<status_of_all>)
 MPIX_ENTRY(Request_get_status_any, 5, Custom<status_of_any>)
 MPIX_ENTRY(Request_get_status_some, 5, Custom<status_of_some>)
-MPIX_ENTRY(Buffer_flush, 0, Custom<flush_buffer>)
-#if MPICH_NUMVERSION >= 40300000
 MPIX_ENTRY_NAMED(MPIX_Request_is_complete, 1, Custom<is_complete>)
-#endif
 
 }  // namespace mpix::entry
 #endif

@@ -42,7 +42,7 @@ template <class Count>
 void pack_size(Count count, MPI_Datatype type, Communicator& /*communicator*/, Count* size) {
   Count& result = required(size, "size");
   const std::size_t bytes = core::checked_buffer(size, count, type).bytes();
-  result = std::in_range<Count>(bytes) ? static_cast<Count>(bytes) : MPI_UNDEFINED;
+  result = std::in_range<Count>(bytes) ? static_cast<Count>(bytes) : Count{MPI_UNDEFINED};
 }
 
 }  // namespace

@@ -11,8 +11,8 @@ namespace mpix::entry {
 void check_link_order() {
   int initialized = 0;
   int finalized = 0;
-  if (MPIX_BASE(Init) != nullptr) {
-    if (core::Runtime::running()) return;
+  if (core::Runtime::running()) return;
+  if (net::path_of_base() != nullptr) {
     MPIX_BASE(Initialized)(&initialized);
     MPIX_BASE(Finalized)(&finalized);
     if (initialized == 0 || finalized != 0) return;

@@ -20,11 +20,11 @@ struct Refused {
   template <class Base, class... Arguments>
   static int route(Call call, const Base& base, Arguments... arguments) {
     Communicator* communicator = nullptr;
-    const int code = guarded(call, nullptr, [&] {
-      const MPI_Comm handle = std::get<position>(std::tuple(arguments...));
-      communicator = core::resolve(handle, Use::communicate);
-    });
-    if (code != MPI_SUCCESS) return code;
+    try {
+      communicator = core::resolve(std::get<position>(std::tuple(arguments...)), Use::communicate);
+    } catch (...) {
+      return report_exception(call.name, nullptr);
+    }
     return communicator != nullptr ? refuse(call, *communicator) : base(arguments...);
   }
 };
@@ -39,6 +39,15 @@ int refuse_requests(Forward base, std::span<const MPI_Request> handles) {
 
 int refuse_request(Forward base, MPI_Request handle) { return refuse_requests(base, {&handle, 1}); }
 
+int refuse_wait_all(Forward base, int count, MPI_Request* handles, MPI_Status* /*statuses*/) {
+  if (count <= 0 || handles == nullptr) return base();
+  return refuse_requests(base, {handles, static_cast<std::size_t>(count)});
+}
+
+int refuse_wait(Forward base, MPI_Request* handle, MPI_Status* status) {
+  return refuse_wait_all(base, 1, handle, status);
+}
+
 // Gives the base snapshots of the infos, which only the root's call has.
 struct SpawnMultiple {
   template <class Base, class... Arguments>
@@ -49,8 +58,12 @@ struct SpawnMultiple {
       if (const int code = MPIX_BASE(Comm_rank)(parent, &rank); code != MPI_SUCCESS) return code;
       std::list<InfoSnapshot> snapshots;
       std::vector<MPI_Info> copies;
-      for (int i = 0; rank == root && infos != nullptr && i < count; ++i)
-        copies.push_back(snapshots.emplace_back(infos[i]).handle());
+      try {
+        for (int i = 0; rank == root && infos != nullptr && i < count; ++i)
+          copies.push_back(snapshots.emplace_back(infos[i]).handle());
+      } catch (...) {
+        return report_exception(call.name, nullptr);
+      }
       return base(count, commands, argvs, limits, copies.empty() ? infos : copies.data(), root,
                   parent, results...);
     };
@@ -70,23 +83,10 @@ MPIX_ENTRY_NAMED(MPIX_Comm_shrink, 2, Refused<0>)
 MPIX_ENTRY_NAMED(MPIX_Comm_agree, 2, Refused<0>)
 MPIX_ENTRY_NAMED(MPIX_Comm_failure_ack, 1, Refused<0>)
 MPIX_ENTRY_NAMED(MPIX_Comm_failure_get_acked, 2, Refused<0>)
+MPIX_ENTRY_NAMED(MPIX_Comm_get_failed, 2, Refused<0>)
 
 // No request of ours is a generalised one.
 MPIX_ENTRY(Grequest_complete, 1, Custom<refuse_request>)
-
-#if MPICH_NUMVERSION >= 40100000
-namespace {
-
-int refuse_wait_all(Forward base, int count, MPI_Request* handles, MPI_Status* /*statuses*/) {
-  if (count <= 0 || handles == nullptr) return base();
-  return refuse_requests(base, {handles, static_cast<std::size_t>(count)});
-}
-
-int refuse_wait(Forward base, MPI_Request* handle, MPI_Status* status) {
-  return refuse_wait_all(base, 1, handle, status);
-}
-
-}  // namespace
 
 MPIX_ENTRY_NAMED(MPIX_Stream_comm_create, 3, Refused<0>)
 MPIX_ENTRY_NAMED(MPIX_Stream_comm_create_multiplex, 4, Refused<0>)
@@ -111,23 +111,5 @@ MPIX_ENTRY_NAMED(MPIX_Allreduce_enqueue, 6, Refused<5>)
 MPIX_ENTRY_NAMED(MPIX_Allreduce_enqueue_c, 6, Refused<5>)
 MPIX_ENTRY_NAMED(MPIX_Wait_enqueue, 2, Custom<refuse_wait>)
 MPIX_ENTRY_NAMED(MPIX_Waitall_enqueue, 3, Custom<refuse_wait_all>)
-#endif
-
-#if MPI_VERSION > 4 || MPI_SUBVERSION >= 1
-namespace {
-
-int refuse_own_buffer(Forward base, MPI_Request* /*request*/) {
-  return core::binding.send_buffer != nullptr ? refuse(base.call(), *core::binding.self) : base();
-}
-
-}  // namespace
-
-MPIX_ENTRY_NAMED(MPIX_Comm_get_failed, 2, Refused<0>)
-MPIX_ENTRY_WITH_LARGE(Comm_attach_buffer, 3, Refused<0>)
-MPIX_ENTRY_WITH_LARGE(Comm_detach_buffer, 3, Refused<0>)
-MPIX_ENTRY(Comm_flush_buffer, 1, Refused<0>)
-MPIX_ENTRY(Comm_iflush_buffer, 2, Refused<0>)
-MPIX_ENTRY(Buffer_iflush, 1, Custom<refuse_own_buffer>)
-#endif
 
 }  // namespace mpix::entry

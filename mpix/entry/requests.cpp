@@ -9,8 +9,9 @@ namespace {
 
 using core::Request;
 
+// Not every base checks for a null pointer.
 bool points_to_ours(const MPI_Request* handle) {
-  return handle != nullptr && is_our_request(*handle);
+  return is_our_request(required(handle, "request"));
 }
 
 bool poll_for(const Request* operation) {

@@ -1,6 +1,4 @@
-// Sends in every mode and form, and the buffer of buffered ones.
-#include <limits>
-
+// Sends in every mode and form.
 #include "core/messages/plans.hpp"
 #include "core/messages/quick.hpp"
 #include "mpix/entry/message_checks.hpp"
@@ -17,7 +15,7 @@ void send(const void* buffer, MPI_Count count, MPI_Datatype type, int rank, int 
   const core::Region from = checked_buffer(buffer, count, type);
   const core::Partner to = destination(communicator, rank, tag);
   if constexpr (mode == SendMode::buffered) {
-    core::own_send_buffer().send(communicator, from, to);
+    send_buffer_for(communicator).send(communicator, from, to);
   } else {
     core::send(communicator, from, to, mode == SendMode::synchronous);
   }
@@ -46,36 +44,6 @@ using WithQuickSends =
     BaseFirst<MessageOfBase,
               Shortcut<QuickSend<true>, Shortcut<QuickSend<false>, OnCommunicator<body>>>>;
 
-// The process's buffer serves the base's communicators too, so the base gets it as well. It comes
-// second, since bases differ in the class with which they refuse a second buffer.
-int attach_buffer(Forward base, void* buffer, MPI_Count bytes) {
-  const bool for_process = core::binding.send_buffer == nullptr;
-#if MPI_VERSION > 4 || MPI_SUBVERSION >= 1
-  // The copies lie on the heap in any case, so this only lifts their bound.
-  if (buffer == MPI_BUFFER_AUTOMATIC) bytes = std::numeric_limits<MPI_Count>::max();
-#endif
-  if (bytes < 0) core::fail(MPI_ERR_ARG, "the size is {}", bytes);
-  if (!for_process && (bytes < MPI_BSEND_OVERHEAD || buffer == nullptr)) {
-    core::fail(MPI_ERR_BUFFER, "the buffer must hold at least MPI_BSEND_OVERHEAD bytes");
-  }
-  core::SendBuffer& own = core::own_send_buffer();
-  own.attach({static_cast<std::byte*>(buffer), static_cast<std::size_t>(bytes)});
-  const int code = for_process ? base() : MPI_SUCCESS;
-  if (code != MPI_SUCCESS) own.detach();
-  return code;
-}
-
-template <class Count>
-int detach_buffer(Forward base, void* address, Count* bytes) {
-  required(static_cast<void**>(address), "buffer_addr");
-  required(bytes, "size");
-  const auto memory = core::own_send_buffer().detach();
-  if (core::binding.send_buffer == nullptr) return base();
-  *static_cast<void**>(address) = memory.data();
-  *bytes = std::in_range<Count>(memory.size()) ? static_cast<Count>(memory.size()) : MPI_UNDEFINED;
-  return MPI_SUCCESS;
-}
-
 }  // namespace
 
 MPIX_ENTRY_WITH_LARGE(Send, 6, WithQuickSends<send<SendMode::standard>>)
@@ -90,8 +58,5 @@ MPIX_ENTRY_WITH_LARGE(Send_init, 7, OnCommunicator<request_send<SendMode::standa
 MPIX_ENTRY_WITH_LARGE(Rsend_init, 7, OnCommunicator<request_send<SendMode::standard, true>>)
 MPIX_ENTRY_WITH_LARGE(Ssend_init, 7, OnCommunicator<request_send<SendMode::synchronous, true>>)
 MPIX_ENTRY_WITH_LARGE(Bsend_init, 7, OnCommunicator<request_send<SendMode::buffered, true>>)
-MPIX_ENTRY_WITH_LARGE(Buffer_attach, 2, Custom<attach_buffer>)
-MPIX_ENTRY(Buffer_detach, 2, Custom<detach_buffer<int>>)
-MPIX_ENTRY(Buffer_detach_c, 2, Custom<detach_buffer<MPI_Count>>)
 
 }  // namespace mpix::entry

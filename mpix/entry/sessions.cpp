@@ -5,6 +5,7 @@
 #include "mpix/entry/entry.hpp"
 #include "mpix/entry/infos.hpp"
 
+#if MPI_VERSION >= 4
 namespace mpix::entry {
 namespace {
 
@@ -62,3 +63,4 @@ MPIX_ENTRY(Group_from_session_pset, 3, Custom<group_of_set>)
 MPIX_ENTRY(Session_get_pset_info, 3, Custom<info_of_set>)
 
 }  // namespace mpix::entry
+#endif

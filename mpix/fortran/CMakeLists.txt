@@ -14,7 +14,10 @@ configure_file(mpix_endpoints_c.f90.in mpix_endpoints_c.f90 @ONLY)
 
 set(modules mpix-fortran)  # a folder beside the library
 add_library(mpix_endpoints_fortran STATIC ${CMAKE_CURRENT_BINARY_DIR}/mpix_endpoints_c.f90
-            mpix_endpoints.F90 mpix_endpoints_f08.F90)
+            mpix_endpoints.F90)
+if(MPIX_HAS_F08)
+  target_sources(mpix_endpoints_fortran PRIVATE mpix_endpoints_f08.F90)
+endif()
 add_library(MPIX::endpoints_fortran ALIAS mpix_endpoints_fortran)
 set_target_properties(mpix_endpoints_fortran PROPERTIES EXPORT_NAME endpoints_fortran
                       POSITION_INDEPENDENT_CODE ON ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
@@ -24,8 +27,7 @@ target_include_directories(mpix_endpoints_fortran INTERFACE
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_LIBDIR}/${modules}>)
 target_compile_options(mpix_endpoints_fortran PUBLIC
                        "$<$<COMPILE_LANGUAGE:Fortran>:${MPIX_BASE_FORTRAN_FLAGS}>")
-mpix_fortran_compiles(has_threadcomm "use mpi_f08, only: MPIX_Threadcomm_init"
-                      ${MPIX_BASE_FORTRAN_FLAGS})
+mpix_fortran_compiles(has_threadcomm "use mpi, only: MPIX_Threadcomm_init" ${MPIX_BASE_FORTRAN_FLAGS})
 if(has_threadcomm)
   target_compile_definitions(mpix_endpoints_fortran PRIVATE BASE_HAS_THREADCOMM)
 endif()

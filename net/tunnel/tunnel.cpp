@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "net/base.hpp"
+#include "net/base_bytes.hpp"
 #include "net/tunnel/tunnel_port.hpp"
 
 namespace mpix::net::tunnel {
@@ -25,7 +25,7 @@ constexpr int most_arriving = 8;
 // Posted wildcard receives take a fifth less time for a packet than a matched probe. But on MPICH
 // 5.0.2 over UCX, one that matches an unexpected message from another node never completes. So they
 // are used only on the series that is known to be free of that fault.
-constexpr bool may_listen = MPICH_NUMVERSION < 40100000;
+constexpr bool may_listen = MPIX_MPICH_VERSION < 40100000;
 
 int rank_of(Address address) { return static_cast<int>(process_of(address)); }
 
@@ -104,9 +104,10 @@ bool Tunnel::fetch(std::unique_ptr<Frame> receive, const RemoteKey& rkey,
     header.tag = request->header.tag = free_tags_.back();
     free_tags_.pop_back();
   }
-  MPIX_BASE(Irecv_c)
-  (into.data(), static_cast<MPI_Count>(into.size()), MPI_BYTE, rank_of(header.to), header.tag,
-   communicator_, &receive->request);
+  const BaseBytes bytes(into.size());
+  MPIX_BASE_LARGE(Irecv)
+  (into.data(), bytes.count, bytes.type, rank_of(header.to), header.tag, communicator_,
+   &receive->request);
   track(std::move(receive));
   send(std::move(request));
   return true;
@@ -282,9 +283,10 @@ void Tunnel::file(std::unique_ptr<Frame>& packet) {
 void Tunnel::serve_pull(std::unique_ptr<Frame> packet) {
   const FrameHeader asked = packet->header;
   packet->become_reply(fetch_send);
-  MPIX_BASE(Isend_c)
-  (reinterpret_cast<const void*>(asked.first), static_cast<MPI_Count>(asked.second), MPI_BYTE,
-   rank_of(asked.from), asked.tag, communicator_, &packet->request);
+  const BaseBytes bytes(asked.second);
+  MPIX_BASE_LARGE(Isend)
+  (reinterpret_cast<const void*>(asked.first), bytes.count, bytes.type, rank_of(asked.from),
+   asked.tag, communicator_, &packet->request);
   track(std::move(packet));
 }
 

@@ -3,7 +3,7 @@ set(list ${CMAKE_CURRENT_BINARY_DIR}/calls.inc)
 add_custom_command(OUTPUT ${list} DEPENDS mpix_endpoints list-calls
                    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/list-calls $<TARGET_FILE:mpix_endpoints>
                            ${list} ${CMAKE_C_COMPILER} -isystem ${MPIX_BASE_INCLUDE_DIR}
-                           -I ${PROJECT_SOURCE_DIR}/mpix/include)
+                           ${MPIX_BASE_DEFINITIONS} -I ${PROJECT_SOURCE_DIR}/mpix/include)
 add_executable(mpix_bad_arguments calls.cpp file_scene.cpp scene.cpp window_scene.cpp main.cpp ${list})
 target_include_directories(mpix_bad_arguments PRIVATE ${PROJECT_SOURCE_DIR}
                            ${CMAKE_CURRENT_BINARY_DIR})

@@ -4,10 +4,21 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 // Holds any argument: a number, a handle or an address.
 using Word = std::intptr_t;
+
+// A handle is an int or a pointer.
+template <class Value>
+Word word(Value value) {
+  if constexpr (std::is_pointer_v<Value>) {
+    return reinterpret_cast<Word>(value);
+  } else {
+    return value;
+  }
+}
 
 // Whether `text` is one of the patterns, which spaces separate and in which * is a wildcard.
 bool is_among(const std::string& text, std::string_view patterns);

@@ -15,7 +15,8 @@ void add_file_mistakes(const Call& call, std::vector<Mistake>& all) {
       all.push_back({what + " in " + parameter.name, position, [value](Scene&) { return value; }});
     };
     if (parameter.type == "MPI_File" && position == 0) {
-      if (!parameter.pointer && !call.named("*errhandler")) add("MPI_FILE_NULL", 0);
+      if (!parameter.pointer && !call.named("*errhandler"))
+        add("MPI_FILE_NULL", word(MPI_FILE_NULL));
       all.push_back({"a closed file", position,
                      [parameter](Scene& scene) { return scene.file->stale_argument(parameter); }});
     }

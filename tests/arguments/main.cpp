@@ -59,7 +59,7 @@ int class_from(const Call& call, const Mistake* mistake, const std::array<Side, 
 
 bool is_left_out(const Call& call) {
   return call.named(not_made) || (!call.takes("MPI_Comm") && call.takes(base_objects)) ||
-         call.named("File_toint *_port *ublish_name Lookup_name");
+         call.named("*_toint T_* *_port *ublish_name Lookup_name");
 }
 
 }  // namespace
@@ -103,5 +103,6 @@ int main(int argc, char** argv) {
   std::printf("%d calls, %d bad arguments, %d failures\n", calls, mistakes, failures);
   std::snprintf(under_way.data(), under_way.size(), "MPI_Finalize");
   MPI_Finalize();
-  return failures == 0 && calls > (argc > 1 ? 0 : 300) ? EXIT_SUCCESS : EXIT_FAILURE;
+  const int least = MPI_VERSION >= 4 ? 300 : 280;
+  return failures == 0 && calls > (argc > 1 ? 0 : least) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

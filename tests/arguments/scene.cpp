@@ -3,6 +3,7 @@
 
 #include <climits>
 #include <cstring>
+#include <tuple>
 
 namespace {
 
@@ -16,8 +17,10 @@ constexpr const char* counts =
     "insize "
     "outsize num_threads my_num_ep dims *_sizes *_gsizes *_subsizes *_psizes";
 constexpr const char* ranks =
-    "dest source root rank *_leader direction partition partition_* *_of_partitions ranks ranks1 "
-    "ranges sources destinations edges";
+    "dest source root rank parent_rank *_leader direction partition partition_* *_of_partitions "
+    "ranks ranks1 ranges sources destinations edges";
+constexpr const char* handle_types =
+    "MPI_Comm MPI_Datatype MPI_Errhandler MPI_Group MPI_Info MPI_Message MPI_Op MPI_Request";
 // These may be null.
 constexpr const char* optional = "extra_state *copy*_fn *delete*_fn";
 
@@ -29,9 +32,10 @@ Word lasting_buffer(bool for_sending) {
   return reinterpret_cast<Word>(buffers[for_sending ? 1 : 0].data());
 }
 
-template <class Constructor, class... Arguments>
-int make(Constructor constructor, Arguments... arguments) {
-  int handle = 0;
+template <class... Parameters, class... Arguments>
+auto make(int (*constructor)(Parameters...), Arguments... arguments) {
+  std::remove_pointer_t<std::tuple_element_t<sizeof...(Arguments), std::tuple<Parameters...>>>
+      handle{};
   if (constructor(arguments..., &handle) != MPI_SUCCESS) std::abort();
   return handle;
 }
@@ -84,7 +88,7 @@ class MistakeList {
       add_value("INT_MAX", INT_MAX);
     if (parameter_.named("*keyval")) {
       add_value("MPI_KEYVAL_INVALID", MPI_KEYVAL_INVALID);
-      add_value("a handle of another kind", MPI_INT);
+      add_other_kind(MPI_INT);
     }
   }
 
@@ -98,8 +102,8 @@ class MistakeList {
     if (type == "MPI_Op") add_value("MPI_OP_NULL", MPI_OP_NULL);
     if (type == "MPI_Message") add_value("MPI_MESSAGE_NULL", MPI_MESSAGE_NULL);
     if (is_among(type, "MPI_Comm MPI_Group MPI_Op MPI_Info MPI_Request MPI_Message MPI_Errhandler"))
-      add_value("a handle of another kind", MPI_INT);
-    if (type == "MPI_Datatype") add_value("a handle of another kind", MPI_SUM);
+      add_other_kind(MPI_INT);
+    if (type == "MPI_Datatype") add_other_kind(MPI_SUM);
     // The base's own calls cannot tell that a datatype or op was freed.
     const bool on_endpoint = call_.takes("MPI_Comm MPI_Message MPI_File MPI_Win");
     if (is_among(type, "MPI_Comm MPI_Group MPI_Info MPI_Request MPI_Message") ||
@@ -107,7 +111,7 @@ class MistakeList {
       add_made("a freed handle", [type](Scene& scene) { return scene.freed(type); });
     }
     if (on_endpoint && type == "MPI_Datatype" && !call_.named("File_get_type_extent"))
-      add_made("an uncommitted datatype", [](Scene& /*scene*/) { return new_datatype(); });
+      add_made("an uncommitted datatype", [](Scene& /*scene*/) { return word(new_datatype()); });
   }
 
   void add(const std::string& what, std::function<Word(Scene&)> value) {
@@ -118,8 +122,13 @@ class MistakeList {
       return parameter.pointer ? scene.array_of(parameter, value(scene)) : value(scene);
     });
   }
-  void add_value(const std::string& what, Word value) {
-    add_made(what, [value](Scene& /*scene*/) { return value; });
+  void add_value(const std::string& what, auto value) {
+    add_made(what, [value](Scene& /*scene*/) { return word(value); });
+  }
+
+  // Where handles are pointers, the compiler refuses this mistake.
+  void add_other_kind(auto handle) {
+    if (std::is_integral_v<MPI_Comm>) add_value("a handle of another kind", handle);
   }
 
   const Call& call_;
@@ -173,17 +182,18 @@ int Scene::play(const Mistake* mistake) {
 
 Word Scene::array_of(const Parameter& parameter, Word value) {
   auto& array = arrays_.emplace_back();
-  const bool wide = is_among(parameter.type, "MPI_Count MPI_Aint");
+  const bool wide = is_among(parameter.type, "MPI_Count MPI_Aint") ||
+                    (std::is_pointer_v<MPI_Comm> && is_among(parameter.type, handle_types));
   const auto narrow = static_cast<std::uint32_t>(value);
   array.fill(wide ? value : static_cast<std::int64_t>(std::uint64_t{narrow} << 32 | narrow));
   return reinterpret_cast<Word>(array.data());
 }
 
 Word Scene::freed(const std::string& type) {
-  const auto after = [](int handle, auto release) {
-    int copy = handle;
+  const auto after = [](auto handle, auto release) {
+    auto copy = handle;
     release(&copy);
-    return handle;
+    return word(handle);
   };
   if (type == "MPI_Comm") return after(make(MPI_Comm_dup, own_), MPI_Comm_free);
   if (type == "MPI_Group") return after(make(MPI_Comm_group, own_), MPI_Group_free);
@@ -192,7 +202,7 @@ Word Scene::freed(const std::string& type) {
   if (type == "MPI_Datatype") return after(make(MPI_Type_dup, MPI_INT), MPI_Type_free);
   if (type == "MPI_Request")
     return after(make(MPI_Send_init, nullptr, 0, MPI_INT, 0, 0, own_), MPI_Request_free);
-  return after(static_cast<int>(good_value(Parameter("MPI_Message message"))), [](int* message) {
+  return after(message(), [](MPI_Message* message) {
     int value = 0;
     MPI_Mrecv(&value, 1, MPI_INT, message, MPI_STATUS_IGNORE);
   });
@@ -217,23 +227,18 @@ Word Scene::good_argument(const Parameter& parameter) {
 
 Word Scene::good_value(const Parameter& parameter) {
   const std::string& type = parameter.type;
-  if (type == "MPI_Comm") return communicator(parameter);
-  if (type == "MPI_Group") return group(parameter);
-  if (type == "MPI_Request") return request();
-  if (type == "MPI_Errhandler") return MPI_ERRORS_RETURN;
-  if (type == "MPI_Op") return call_.named("Op_*") ? new_op() : MPI_SUM;
+  if (type == "MPI_Comm") return word(communicator(parameter));
+  if (type == "MPI_Group") return word(group(parameter));
+  if (type == "MPI_Request") return word(request());
+  if (type == "MPI_Message") return word(message());
+  if (type == "MPI_Errhandler") return word(MPI_ERRORS_RETURN);
+  if (type == "MPI_Op") return word(call_.named("Op_*") ? new_op() : MPI_SUM);
   if (type == "MPI_Datatype")
-    return call_.named("Type_free Type_commit Type_get_contents") ? new_datatype() : MPI_INT;
+    return word(call_.named("Type_free Type_commit Type_get_contents") ? new_datatype() : MPI_INT);
   if (type == "MPI_Info") {
     const MPI_Info info = make(MPI_Info_create);
     MPI_Info_set(info, "text", "text");
-    return info;
-  }
-  if (type == "MPI_Message") {
-    MPI_Message message = MPI_MESSAGE_NULL;
-    MPI_Send(&nonsense, 1, MPI_INT, 0, receive_tag, own_);
-    MPI_Mprobe(0, receive_tag, own_, &message, MPI_STATUS_IGNORE);
-    return message;
+    return word(info);
   }
   return parameter.named("*keyval") ? keyval() : good_number(parameter);
 }
@@ -245,7 +250,7 @@ Word Scene::good_number(const Parameter& parameter) const {
     return 1 - side_.index;
   if (parameter.named("n") && call_.named("Info_*")) return 0;
   if (parameter.named("max_* insize outsize")) return 64;
-  if (parameter.named("size") && call_.named("Buffer_*")) return 4096;
+  if (parameter.named("size") && call_.named("Buffer_* *_buffer")) return 4096;
   if (parameter.named("order")) return MPI_ORDER_C;
   if (parameter.named("split_type")) return MPI_COMM_TYPE_SHARED;
   if (parameter.named("*_distribs")) return MPI_DISTRIBUTE_CYCLIC;
@@ -254,6 +259,7 @@ Word Scene::good_number(const Parameter& parameter) const {
 
 MPI_Comm Scene::communicator(const Parameter& parameter) {
   if (parameter.pointer) return make(MPI_Comm_dup, own_);
+  if (call_.named("Comm_endpoint_*")) return side_.both;
   if (parameter.named("peer_comm")) return side_.both;
   return call_.named("*_remote_* Intercomm_merge") ? side_.inter : own_;
 }
@@ -263,21 +269,33 @@ MPI_Group Scene::group(const Parameter& parameter) const {
   return make(MPI_Comm_group, own_);
 }
 
+MPI_Message Scene::message() {
+  MPI_Message message = MPI_MESSAGE_NULL;
+  MPI_Send(&nonsense, 1, MPI_INT, 0, receive_tag, own_);
+  MPI_Mprobe(0, receive_tag, own_, &message, MPI_STATUS_IGNORE);
+  return message;
+}
+
 MPI_Request Scene::request() {
-  void* buffer = reinterpret_cast<void*>(lasting_buffer(false));
+#if MPI_VERSION >= 4
+  if (call_.named("Pready* Parrived")) {
+    void* buffer = reinterpret_cast<void*>(lasting_buffer(false));
+    std::array both{make(MPI_Psend_init, buffer, 1, 0, MPI_INT, 0, 0, own_, MPI_INFO_NULL),
+                    make(MPI_Precv_init, buffer, 1, 0, MPI_INT, 0, 0, own_, MPI_INFO_NULL)};
+    MPI_Startall(2, both.data());
+    return both[call_.named("Parrived") ? 1 : 0];
+  }
+#endif
   if (call_.named("Start*"))
     return make(MPI_Send_init, nullptr, 0, MPI_INT, MPI_PROC_NULL, 0, own_);
-  if (!call_.named("Pready* Parrived")) return make(MPI_Isend, nullptr, 0, MPI_INT, 0, 0, own_);
-  std::array both{make(MPI_Psend_init, buffer, 1, 0, MPI_INT, 0, 0, own_, MPI_INFO_NULL),
-                  make(MPI_Precv_init, buffer, 1, 0, MPI_INT, 0, 0, own_, MPI_INFO_NULL)};
-  MPI_Startall(2, both.data());
-  return both[call_.named("Parrived") ? 1 : 0];
+  return make(MPI_Isend, nullptr, 0, MPI_INT, 0, 0, own_);
 }
 
 int Scene::keyval() const {
   int keyval = MPI_KEYVAL_INVALID;
-  (call_.named("Type_*")  ? MPI_Type_create_keyval
-   : call_.named("Win_*") ? MPI_Win_create_keyval
-                          : MPI_Comm_create_keyval)(nullptr, nullptr, &keyval, nullptr);
+  const auto create = [&](auto function) { function(nullptr, nullptr, &keyval, nullptr); };
+  call_.named("Type_*")  ? create(MPI_Type_create_keyval)
+  : call_.named("Win_*") ? create(MPI_Win_create_keyval)
+                         : create(MPI_Comm_create_keyval);
   return keyval;
 }

@@ -53,6 +53,7 @@ class Scene {
   Word good_value(const Parameter& parameter);
   Word good_number(const Parameter& parameter) const;
   MPI_Comm communicator(const Parameter& parameter);
+  MPI_Message message();
   MPI_Request request();
   MPI_Group group(const Parameter& parameter) const;
   int keyval() const;

@@ -11,7 +11,7 @@ void add_window_mistakes(const Call& call, std::vector<Mistake>& all) {
       all.push_back({what + " in " + parameter.name, position, [value](Scene&) { return value; }});
     };
     if (parameter.type == "MPI_Win" && !call.takes("MPI_Comm")) {
-      if (!parameter.pointer && !call.named("*_get_name")) add("MPI_WIN_NULL", MPI_WIN_NULL);
+      if (!parameter.pointer && !call.named("*_get_name")) add("MPI_WIN_NULL", word(MPI_WIN_NULL));
       all.push_back({"a freed window", position, [parameter](Scene& scene) {
                        return scene.window->stale_argument(parameter);
                      }});
@@ -48,8 +48,8 @@ WindowScene::~WindowScene() {
 
 std::optional<Word> WindowScene::good_argument(const Parameter& parameter) {
   if (parameter.type == "MPI_Win")
-    return parameter.pointer ? reinterpret_cast<Word>(&window_) : window_;
-  if (parameter.type == "MPI_Group" && !parameter.pointer) return MPI_GROUP_EMPTY;
+    return parameter.pointer ? reinterpret_cast<Word>(&window_) : word(window_);
+  if (parameter.type == "MPI_Group" && !parameter.pointer) return word(MPI_GROUP_EMPTY);
   if (parameter.named("base")) return reinterpret_cast<Word>(memory_.data());
   if (parameter.named("lock_type")) return MPI_LOCK_EXCLUSIVE;
   if (parameter.named("assert target_rank")) return 0;
@@ -60,5 +60,5 @@ Word WindowScene::stale_argument(const Parameter& parameter) {
   MPI_Win_create_dynamic(MPI_INFO_NULL, comm_, &stale_);
   MPI_Win copy = stale_;
   MPI_Win_free(&copy);
-  return parameter.pointer ? reinterpret_cast<Word>(&stale_) : stale_;
+  return parameter.pointer ? reinterpret_cast<Word>(&stale_) : word(stale_);
 }

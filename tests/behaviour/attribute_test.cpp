@@ -14,7 +14,8 @@ void MPII_Keyval_set_proxy(int, int (*)(void*, MPI_Comm, int, void*, int, void*,
 namespace {
 
 using namespace tools;
-using Keyval = Owned<MPI_KEYVAL_INVALID, MPI_Comm_free_keyval>;
+int null_keyval() { return MPI_KEYVAL_INVALID; }
+using Keyval = Owned<int, null_keyval, MPI_Comm_free_keyval>;
 
 void* pointer(std::intptr_t number) { return reinterpret_cast<void*>(number); }
 int number(void* value) { return static_cast<int>(reinterpret_cast<std::intptr_t>(value)); }
@@ -126,7 +127,7 @@ RANKS_TEST(Attribute, BadKeyvals) {
   int of_types = MPI_KEYVAL_INVALID;
   ASSERT_MPI(
       MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, MPI_TYPE_NULL_DELETE_FN, &of_types, nullptr));
-  for (const int keyval : {MPI_KEYVAL_INVALID, MPI_TAG_UB, MPIX_ENDPOINTS, of_types}) {
+  for (const int keyval : Ints{MPI_KEYVAL_INVALID, MPI_TAG_UB, MPIX_ENDPOINTS, of_types}) {
     EXPECT_MPI_ERROR(MPI_Comm_set_attr(comm, keyval, nullptr), MPI_ERR_KEYVAL);
     EXPECT_MPI_ERROR(MPI_Comm_delete_attr(comm, keyval), MPI_ERR_KEYVAL);
   }
@@ -149,10 +150,14 @@ RANKS_TEST(Attribute, DeprecatedSpellings) {
   EXPECT_MPI(MPI_Keyval_free(&key));
   EXPECT_EQ(key, MPI_KEYVAL_INVALID);
 
+#ifdef MPIX_BASE_HAS_MPI_Errhandler_set
   ASSERT_MPI(MPI_Errhandler_set(comm, MPI_ERRORS_ARE_FATAL));
   EXPECT_EQ(ask(MPI_Errhandler_get, comm), MPI_ERRORS_ARE_FATAL);
+#endif
 }
 
+// These hooks are part of MPICH's ABI.
+#ifdef MPICH_VERSION
 RANKS_TEST(Attribute, AsFortranSeesThem) {
   const auto fortran_get = [](MPI_Comm on, int keyval) {
     void* value = nullptr;
@@ -184,6 +189,7 @@ RANKS_TEST(Attribute, AsFortranSeesThem) {
   EXPECT_MPI(MPI_Comm_delete_attr(comm, key));
   EXPECT_EQ(log.deleted, (Ints{-42, -21}));
 }
+#endif
 
 PROCESS_TEST(Attribute, KeyvalsAreSharedAndValuesAreNot) {
   Log log;
@@ -196,6 +202,39 @@ PROCESS_TEST(Attribute, KeyvalsAreSharedAndValuesAreNot) {
   }
   EXPECT_MPI(MPI_Comm_delete_attr(comm, key));
   EXPECT_EQ(log.deleted, (Ints{2, 1}));
+}
+
+// MPICH does not lock the attributes of its own communicators.
+PROCESS_TEST(Attribute, ThreadsChangeThoseOfOneBaseCommunicatorAtOnce) {
+  harness::on_threads(4, [&](int thread) {
+    Log log;
+    std::array<Keyval, 2> keys{log.new_keyval(), log.new_keyval()};
+    const int rounds = harness::rounds(20000);
+    for (int round = 0; round < rounds; ++round) {
+      for (const int key : keys) ASSERT_MPI(MPI_Comm_set_attr(comm, key, pointer(thread + round)));
+      for (const int key : keys) {
+        ASSERT_EQ(get(comm, key), pointer(thread + round));
+        ASSERT_MPI(MPI_Comm_delete_attr(comm, key));
+      }
+    }
+    EXPECT_EQ(std::ssize(log.deleted), 2 * rounds);
+  });
+}
+
+// So no lock may be held in a callback.
+PROCESS_TEST(Attribute, DeleteCallbacksOnABaseCommunicatorMayWaitForEachOther) {
+  const auto handles = endpoints_of(MPI_COMM_SELF, 2);
+  harness::on_threads(2, [&](int thread) {
+    const auto meet = [](MPI_Comm, int, void* own, void*) {
+      return MPI_Barrier(*static_cast<MPI_Comm*>(own));
+    };
+    int key = MPI_KEYVAL_INVALID;
+    MPI_Comm own = handles[thread];
+    ASSERT_MPI(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, meet, &key, nullptr));
+    ASSERT_MPI(MPI_Comm_set_attr(comm, key, &own));
+    EXPECT_MPI(MPI_Comm_delete_attr(comm, key));
+    EXPECT_MPI(MPI_Comm_free_keyval(&key));
+  });
 }
 
 }  // namespace

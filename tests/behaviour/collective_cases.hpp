@@ -10,6 +10,7 @@
 namespace collective_cases {
 
 enum class Form { blocking, nonblocking, persistent };
+inline constexpr int forms = MPI_VERSION >= 4 ? 3 : 2;
 
 // An array that serves the int form and the large-count form.
 class Numbers {
@@ -159,7 +160,7 @@ inline void for_each_case(MPI_Comm comm, bool second_group, int most,
       c.first_peer = c.inter && !second_group ? 1000 : 0;
 
       c.number = number;
-      c.form = static_cast<Form>(number % 3);
+      c.form = static_cast<Form>(number % forms);
       c.large = number % 6 >= 3;
       c.count = count;
       c.in_place = !c.inter && (number + number / 6) % 2 == 1;
@@ -207,8 +208,15 @@ inline void on_shape(MPI_Comm comm, Shape shape, const std::function<void(MPI_Co
                      : COLLECTIVE_IN_FORM(c, name, nonblocking_name, , __VA_ARGS__);  \
   })
 
+#if MPI_VERSION >= 4
 #define COLLECTIVE_IN_FORM(c, name, nonblocking_name, width, ...)                          \
   ((c).form == collective_cases::Form::blocking ? MPI_##name##width(__VA_ARGS__, (c).comm) \
    : (c).form == collective_cases::Form::nonblocking                                       \
        ? MPI_##nonblocking_name##width(__VA_ARGS__, (c).comm, request)                     \
        : MPI_##name##_init##width(__VA_ARGS__, (c).comm, MPI_INFO_NULL, request))
+#else
+#define COLLECTIVE_IN_FORM(c, name, nonblocking_name, width, ...) \
+  ((c).form == collective_cases::Form::blocking                   \
+       ? MPI_##name(__VA_ARGS__, (c).comm)                        \
+       : MPI_##nonblocking_name(__VA_ARGS__, (c).comm, request))
+#endif

@@ -17,14 +17,16 @@ int sum_below(int count) { return count * (count - 1) / 2; }
 int barrier_in_form(int form, MPI_Comm comm) {
   if (form == 0) return MPI_Barrier(comm);
   MPI_Request request = MPI_REQUEST_NULL;
-  if (form == 1) {
-    EXPECT_MPI(MPI_Ibarrier(comm, &request));
-    return MPI_Wait(&request, MPI_STATUS_IGNORE);
+#if MPI_VERSION >= 4
+  if (form == 2) {
+    EXPECT_MPI(MPI_Barrier_init(comm, MPI_INFO_NULL, &request));
+    EXPECT_MPI(MPI_Start(&request));
+    EXPECT_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    return MPI_Request_free(&request);
   }
-  EXPECT_MPI(MPI_Barrier_init(comm, MPI_INFO_NULL, &request));
-  EXPECT_MPI(MPI_Start(&request));
-  EXPECT_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
-  return MPI_Request_free(&request);
+#endif
+  EXPECT_MPI(MPI_Ibarrier(comm, &request));
+  return MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 // All ranks are on one machine, so they share the clock.
@@ -95,6 +97,7 @@ RANKS_TEST(CollectiveOrder, ManyStartWithoutWaitingAndFinishInAnyOrder) {
   }
 }
 
+#if MPI_VERSION >= 4
 RANKS_TEST(CollectiveOrder, PersistentOnesStartInAnyOrder) {
   std::array<int, 3> values{};
   std::array<MPI_Request, 3> requests{};
@@ -113,6 +116,7 @@ RANKS_TEST(CollectiveOrder, PersistentOnesStartInAnyOrder) {
   }
   for (MPI_Request& request : requests) EXPECT_MPI(MPI_Request_free(&request));
 }
+#endif
 
 RANKS_TEST(CollectiveProgress, GoesOnWhileTheRootBlocksElsewhere, .least_ranks = 2) {
   MPI_Comm other = MPI_COMM_NULL;
@@ -134,7 +138,7 @@ void add_ends(void* left, void* right, int* count, MPI_Datatype* /*type*/) {
 }
 
 RANKS_TEST(CollectiveLifetimes, TypeOpAndCommunicatorMayBeFreedWhilePending) {
-  for (const bool persistent : {false, true}) {
+  for (const bool persistent : {false, MPI_VERSION >= 4}) {
     MPI_Comm own = MPI_COMM_NULL;
     MPI_Datatype ends = MPI_DATATYPE_NULL;
     MPI_Op op = MPI_OP_NULL;
@@ -147,10 +151,13 @@ RANKS_TEST(CollectiveLifetimes, TypeOpAndCommunicatorMayBeFreedWhilePending) {
     // Rank 0's call cannot finish before it has freed them.
     if (rank == 1 && !persistent)
       ASSERT_MPI(MPI_Recv(nullptr, 0, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE));
-    ASSERT_MPI(persistent
-                   ? MPI_Allreduce_init(MPI_IN_PLACE, data.data(), 100, ends, op, own,
-                                        MPI_INFO_NULL, &request)
-                   : MPI_Iallreduce(MPI_IN_PLACE, data.data(), 100, ends, op, own, &request));
+#if MPI_VERSION >= 4
+    if (persistent)
+      ASSERT_MPI(MPI_Allreduce_init(MPI_IN_PLACE, data.data(), 100, ends, op, own, MPI_INFO_NULL,
+                                    &request));
+#endif
+    if (!persistent)
+      ASSERT_MPI(MPI_Iallreduce(MPI_IN_PLACE, data.data(), 100, ends, op, own, &request));
     MPI_Type_free(&ends);
     MPI_Op_free(&op);
     ASSERT_MPI(MPI_Comm_free(&own));
@@ -204,7 +211,7 @@ RANKS_TEST(Reductions, ApplyEveryPredefinedOp) {
         for (int other = 1; other < size; ++other) {
           MPI_Reduce_local(operand(other).data(), expected.data(), count, type, op);
         }
-        EXPECT_TRUE(result == expected) << "op " << op - MPI_MAX << ", count " << count;
+        EXPECT_TRUE(result == expected) << "op " << op << ", count " << count;
       }
     }
   };

@@ -101,11 +101,13 @@ RANKS_TEST(Communicator, SplitByType) {
   };
   // Tests run on one node.
   EXPECT_EQ(hear_all(by(MPI_COMM_TYPE_SHARED, MPI_INFO_NULL), rank), sequence(size));
+#if MPI_VERSION >= 4
   const Info shared = info_with("mpi_hw_resource_type", "mpi_shared_memory");
   EXPECT_EQ(hear_all(by(MPI_COMM_TYPE_HW_GUIDED, shared), rank), sequence(size));
   EXPECT_EQ(by(MPI_COMM_TYPE_HW_GUIDED, MPI_INFO_NULL), MPI_COMM_NULL);
   const Comm part = by(MPI_COMM_TYPE_HW_UNGUIDED, make<Info>(MPI_Info_create));
   if (part != MPI_COMM_NULL) EXPECT_LT(ask(MPI_Comm_size, part), size);
+#endif
 
   const Ints processes = hear_all(comm, getpid());
   Ints siblings;
@@ -139,6 +141,7 @@ RANKS_TEST(Communicator, CreateGroupNeedsOnlyItsMembers, .least_ranks = 2) {
   EXPECT_EQ(hear_all(copy, rank), sequence(size));
 }
 
+#if MPI_VERSION >= 4
 RANKS_TEST(Communicator, FromAGroupAlone, .least_ranks = 2) {
   const Ints others = sequence(size - 1, size - 2, -1);
   if (rank == size - 1) return;
@@ -175,6 +178,7 @@ PROCESS_TEST(Communicator, FromGroupsThatAreEmptyOrOutliveTheirEndpoint) {
       MPI_Comm_create_from_group(group, "late", MPI_INFO_NULL, MPI_ERRORS_RETURN, made.out()),
       MPI_ERR_GROUP);
 }
+#endif
 
 RANKS_TEST(Communicator, FreedWhileInUse) {
   MPI_Comm copy = MPI_COMM_NULL;
@@ -211,8 +215,12 @@ RANKS_TEST(Communicator, Hints) {
   EXPECT_EQ(hint(comm, key), "false");
   EXPECT_EQ(hint(make<Comm>(MPI_Comm_dup_with_info, comm, asserted), key), "true");
   Comm copy;
+#if MPI_VERSION >= 4
   MPI_Request request = ask(MPI_Comm_idup_with_info, comm, asserted, copy.out());
   ASSERT_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+#else
+  ASSERT_MPI(MPI_Comm_dup_with_info(comm, asserted, copy.out()));
+#endif
   ASSERT_MPI(MPI_Comm_set_info(copy, info_with("unknown", "true")));
   EXPECT_EQ(hint(copy, key), "true");
   EXPECT_EQ(hint(copy, "unknown"), "(none)");
@@ -344,7 +352,7 @@ PROCESS_TEST(Communicator, TheColorsOfOneSplitAreUnequal) {
 }
 
 PROCESS_TEST(Communicator, ABadInfoOnOneCallerFailsTheCreationEverywhere) {
-  const MPI_Info info = rank == 0 ? static_cast<MPI_Info>(MPI_INT) : MPI_INFO_NULL;
+  const MPI_Info info = rank == 0 ? harness::wrong_handle<MPI_Info>(MPI_INT) : MPI_INFO_NULL;
   MPI_Comm handle = MPI_COMM_NULL;
   EXPECT_MPI_ERROR(MPIX_Comm_create_endpoints(comm, 1, info, &handle), MPI_ERR_INFO);
   EXPECT_EQ(handle, MPI_COMM_NULL);

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "tests/harness/harness.hpp"
@@ -11,29 +12,39 @@ namespace tools {
 
 using Ints = std::vector<int>;
 
-// Frees the handle that a call writes through out(), if it has written one.
-template <int null_handle, int (*release)(int*)>
+// Frees the handle that a call writes through out(), if it has written one. The null handle comes
+// from a function, since in the standard ABI it is no constant.
+template <class Handle, Handle (*null_handle)(), int (*release)(Handle*)>
 class Owned {
  public:
   Owned() = default;
   Owned(Owned&& other) noexcept { std::swap(handle_, other.handle_); }
   ~Owned() {
-    if (handle_ != null_handle) EXPECT_MPI(release(&handle_));
+    if (handle_ != null_handle()) EXPECT_MPI(release(&handle_));
   }
-  int* out() { return &handle_; }
-  operator int() const { return handle_; }
+  Handle* out() { return &handle_; }
+  operator Handle() const { return handle_; }
 
  private:
-  int handle_ = null_handle;
+  Handle handle_ = null_handle();
 };
-using Comm = Owned<MPI_COMM_NULL, MPI_Comm_free>;
-using Group = Owned<MPI_GROUP_NULL, MPI_Group_free>;
-using Info = Owned<MPI_INFO_NULL, MPI_Info_free>;
+inline MPI_Comm null_comm() { return MPI_COMM_NULL; }
+inline MPI_Group null_group() { return MPI_GROUP_NULL; }
+inline MPI_Info null_info() { return MPI_INFO_NULL; }
+inline MPI_Datatype null_type() { return MPI_DATATYPE_NULL; }
+inline MPI_Op null_op() { return MPI_OP_NULL; }
+using Comm = Owned<MPI_Comm, null_comm, MPI_Comm_free>;
+using Group = Owned<MPI_Group, null_group, MPI_Group_free>;
+using Info = Owned<MPI_Info, null_info, MPI_Info_free>;
+using Type = Owned<MPI_Datatype, null_type, MPI_Type_free>;
+using Op = Owned<MPI_Op, null_op, MPI_Op_free>;
 
-// The int that a query writes through its last parameter.
-template <class Query, class... Arguments>
-int ask(Query query, Arguments&&... arguments) {
-  int answer = -99;
+// The int or the handle that a query writes through its last parameter.
+template <class... Parameters, class... Arguments>
+auto ask(int (*query)(Parameters...), Arguments&&... arguments) {
+  using Last = std::tuple_element_t<sizeof...(Arguments), std::tuple<Parameters...>>;
+  std::remove_pointer_t<Last> answer{};
+  if constexpr (std::is_integral_v<decltype(answer)>) answer = -99;
   EXPECT_MPI(query(arguments..., &answer));
   return answer;
 }

@@ -80,11 +80,11 @@ struct Generalised {
       MPI_Status_set_cancelled(status, 0);
       return MPI_Status_set_elements(status, MPI_BYTE, 5);
     };
-    const auto free = [](void* self) {
+    const auto free = [](void* self) -> int {
       ++static_cast<Generalised*>(self)->times_freed;
       return MPI_SUCCESS;
     };
-    const auto cancel = [](void*, int) { return MPI_SUCCESS; };
+    const auto cancel = [](void*, int) -> int { return MPI_SUCCESS; };
     EXPECT_MPI(MPI_Grequest_start(query, free, cancel, this, &request));
   }
 
@@ -160,6 +160,7 @@ RANKS_TEST(Completion, EveryFamilyCompletesAMixedArray) {
   }
 }
 
+#if MPI_VERSION >= 4
 RANKS_TEST(Completion, WaitallTakesAPersistentCollectiveOfTheBase) {
   const Ring ring(comm, rank, size);
   MPI_Comm alone = MPI_COMM_NULL;
@@ -179,6 +180,7 @@ RANKS_TEST(Completion, WaitallTakesAPersistentCollectiveOfTheBase) {
   EXPECT_MPI(MPI_Request_free(&requests[1]));
   EXPECT_MPI(MPI_Comm_free(&alone));
 }
+#endif
 
 RANKS_TEST(Completion, AFailureOfTheBaseLeavesTrueStatuses, .endpoints_only = true) {
   const Ring ring(comm, rank, size);
@@ -326,7 +328,7 @@ RANKS_TEST(Completion, AFailedRequestIsReportedOnceAndTheOthersComplete) {
         --left;
       }
     }
-    EXPECT_EQ(classes, (std::vector{MPI_SUCCESS, MPI_ERR_TRUNCATE, MPI_SUCCESS}));
+    EXPECT_EQ(classes, (std::vector<int>{MPI_SUCCESS, MPI_ERR_TRUNCATE, MPI_SUCCESS}));
     EXPECT_EQ(requests, std::vector<MPI_Request>(3, MPI_REQUEST_NULL));
     for (const MPI_Request send : sends) finish(send);
   }
@@ -416,7 +418,7 @@ RANKS_TEST(RequestFree, AFreedReceiveStillTakesItsMessage) {
 RANKS_TEST(Cancel, AnUnmatchedReceiveIsWithdrawn) {
   const Ring ring(comm, rank, size);
   int first = -1;
-  for (const int source : {ring.previous, MPI_ANY_SOURCE}) {
+  for (const int source : {ring.previous, int{MPI_ANY_SOURCE}}) {
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Status status{};
     ASSERT_MPI(MPI_Irecv(&first, 1, MPI_INT, source, 0, comm, &request));

@@ -44,6 +44,10 @@ void pass_random_types(MPI_Comm comm, int rank, int size, int seed, std::size_t 
   const int room = 1 + from.size() / received.offsets.size();
   const Offsets into = received.items(room);
   if (room > 40 && model::overlaps(into)) return;
+  // MPICH 3.4.3 departs from the type map in some of these.
+  if (MPI_VERSION < 4 && !harness::on_endpoints() &&
+      (sent.uses_darray_or_struct() || received.uses_darray_or_struct()))
+    return;
   SCOPED_TRACE(std::to_string(seed) + ": " + sent.recipe + " into " + received.recipe);
 
   Dice own(rank), peers(previous(rank, size));
@@ -112,7 +116,8 @@ RANKS_TEST(Datatypes, AddressesCountFromBottom) {
   MPI_Type_free(&received);
 }
 
-RANKS_TEST(Datatypes, AnEmptyMessageNeedsNoType) {
+// MPICH 3.4.3 wants one.
+RANKS_TEST(Datatypes, AnEmptyMessageNeedsNoType, .endpoints_only = MPI_VERSION < 4) {
   MPI_Request request = MPI_REQUEST_NULL;
   ASSERT_MPI(MPI_Isend(nullptr, 0, MPI_DATATYPE_NULL, next(rank, size), 0, comm, &request));
   EXPECT_MPI(
@@ -120,6 +125,7 @@ RANKS_TEST(Datatypes, AnEmptyMessageNeedsNoType) {
   EXPECT_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
 }
 
+#ifdef MPI_LB
 RANKS_TEST(Datatypes, RemovedConstructorsAndBoundMarkers) {
   std::array lengths = {1, 1, 1};
   std::array<MPI_Aint, 3> places = {-4, 4, 12};
@@ -136,6 +142,7 @@ RANKS_TEST(Datatypes, RemovedConstructorsAndBoundMarkers) {
   EXPECT_EQ(got, (std::array{2, 6, 12, 16}));
   for (MPI_Datatype type : {marked, listed, strided}) MPI_Type_free(&type);
 }
+#endif
 
 RANKS_TEST(Datatypes, ParameterisedFortranTypesReduce, .endpoints_only = true) {
   MPI_Datatype real, integer;
@@ -152,11 +159,14 @@ RANKS_TEST(Datatypes, ParameterisedFortranTypesReduce, .endpoints_only = true) {
 RANKS_TEST(Datatypes, PackedDataTravelsAndUnpacks) {
   MPI_Datatype column = committed_vector(3, 2);
   int room = 0, position = 0;
-  MPI_Count large_room = 0, large_position = 0;
+  LargeCount large_position = 0;
   ASSERT_MPI(MPI_Pack_size(2, column, comm, &room));
-  ASSERT_MPI(MPI_Pack_size_c(MPI_Count{1} << 32, column, comm, &large_room));
   EXPECT_EQ(room, 24);
+#if MPI_VERSION >= 4
+  MPI_Count large_room = 0;
+  ASSERT_MPI(MPI_Pack_size_c(MPI_Count{1} << 32, column, comm, &large_room));
   EXPECT_EQ(large_room, MPI_Count{12} << 32);
+#endif
 
   Bytes packed(room + sizeof(int)), got(packed.size());
   const int bytes = static_cast<int>(packed.size());
@@ -211,9 +221,12 @@ RANKS_TEST(Datatypes, BadHandlesAreRefusedOnTheirCommunicator, .endpoints_only =
   MPI_Barrier(comm);
   MPI_Type_free(&freed);
   MPI_Op_free(&op);
-  for (const MPI_Datatype type : {uncommitted, stale, MPI_DATATYPE_NULL, 12345, MPI_COMM_WORLD})
+  for (const MPI_Datatype type :
+       {uncommitted, stale, MPI_DATATYPE_NULL, harness::wrong_handle<MPI_Datatype>(12345),
+        harness::wrong_handle<MPI_Datatype>(MPI_COMM_WORLD)})
     EXPECT_MPI_ERROR(send(type), MPI_ERR_TYPE) << type;
-  for (const MPI_Op bad : {stale_op, MPI_OP_NULL, MPI_REPLACE, MPI_MAXLOC, 12345})
+  for (const MPI_Op bad :
+       {stale_op, MPI_OP_NULL, MPI_REPLACE, MPI_MAXLOC, harness::wrong_handle<MPI_Op>(12345)})
     EXPECT_MPI_ERROR(reduce(MPI_INT, bad), MPI_ERR_OP) << bad;
   EXPECT_MPI_ERROR(reduce(MPI_DOUBLE, MPI_BAND), MPI_ERR_OP);
   EXPECT_MPI(MPI_Barrier(comm));
@@ -236,7 +249,11 @@ RANKS_TEST(Datatypes, AHandleLastsAsLongAsAnyOfItsReferences) {
   MPI_Type_free(&again);
   EXPECT_TRUE(works(part));
   MPI_Type_free(&part);
+#if MPI_VERSION >= 4
   MPI_Type_get_contents_c(whole, 1, 0, 0, 1, &count, nullptr, nullptr, &again);
+#else
+  MPI_Type_get_contents(whole, 1, 0, 1, &count, nullptr, &again);
+#endif
   MPI_Type_free(&whole);
   EXPECT_TRUE(works(again));
   MPI_Type_free(&again);
@@ -297,6 +314,7 @@ RANKS_TEST(Datatypes, AnOpAndATypeFreedInFlightStillReduce) {
   MPI_Op_free(&op);
 }
 
+#if MPI_VERSION >= 4
 RANKS_TEST(Datatypes, ALargeCountOpIsCalledInItsOwnForm) {
   MPI_Op op = MPI_OP_NULL;
   const auto add = [](void* left, void* right, MPI_Count* count, MPI_Datatype* type) {
@@ -310,5 +328,6 @@ RANKS_TEST(Datatypes, ALargeCountOpIsCalledInItsOwnForm) {
   EXPECT_EQ(values, (std::array{size, 2 * size, 3 * size}));
   MPI_Op_free(&op);
 }
+#endif
 
 }  // namespace

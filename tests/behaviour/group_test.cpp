@@ -128,6 +128,7 @@ PROCESS_TEST(Group, TheBaseTakesOursIfTheyHoldOnlyItsRanks) {
   const Ints expected = sequence(size, size - 1, -1);
   EXPECT_EQ(hear_all(make<Comm>(MPI_Comm_create, comm, reversed), rank), expected);
   EXPECT_EQ(hear_all(make<Comm>(MPI_Comm_create_group, comm, reversed, 1), rank), expected);
+#if MPI_VERSION >= 4
   EXPECT_EQ(hear_all(make<Comm>(MPI_Comm_create_from_group, reversed, "tag", MPI_INFO_NULL,
                                 MPI_ERRORS_RETURN),
                      rank),
@@ -138,14 +139,17 @@ PROCESS_TEST(Group, TheBaseTakesOursIfTheyHoldOnlyItsRanks) {
                    subgroup(all, {2 - 2 * rank}), 0, "pair", MPI_INFO_NULL, MPI_ERRORS_RETURN);
     EXPECT_EQ(hear_all(inter, rank), Ints{1 - rank});
   }
+#endif
 
   Comm made;
   EXPECT_MPI_ERROR(MPI_Comm_create(comm, all, made.out()), MPI_ERR_GROUP);
   EXPECT_MPI_ERROR(MPI_Comm_create_group(comm, all, 0, made.out()), MPI_ERR_GROUP);
+#if MPI_VERSION >= 4
   const Group mixed = make<Group>(MPI_Group_union, group_of(comm), all);
   EXPECT_MPI_ERROR(
       MPI_Comm_create_from_group(mixed, "tag", MPI_INFO_NULL, MPI_ERRORS_RETURN, made.out()),
       MPI_ERR_UNSUPPORTED_OPERATION);
+#endif
 
   int* cell = nullptr;
   MPI_Win window = ask(MPI_Win_allocate, 64, 1, MPI_INFO_NULL, comm, &cell);

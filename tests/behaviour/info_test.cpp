@@ -27,9 +27,11 @@ PROCESS_TEST(SharedInfo, KeepsEveryThreadsChanges) {
         int length = 0;
         ASSERT_TRUE(ask(MPI_Info_get_valuelen, info, key.c_str(), &length));
         ASSERT_EQ(length, std::ssize(key));
+#if MPI_VERSION >= 4
         length = sizeof text;
         ASSERT_TRUE(ask(MPI_Info_get_string, info, key.c_str(), &length, text));
         ASSERT_EQ(text, key);
+#endif
         ASSERT_MPI(MPI_Info_get_nthkey(info, 0, text));
         ASSERT_STREQ(text, "mpi_assert_no_any_tag");
         if (index % 2 == 0) ASSERT_MPI(MPI_Info_delete(info, key.c_str()));

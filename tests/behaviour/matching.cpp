@@ -186,8 +186,9 @@ RANKS_TEST(Probe, CountsWholeAndPartialElements) {
     EXPECT_EQ(count, MPI_UNDEFINED);
     EXPECT_MPI(MPI_Get_elements(&status, pair, &count));
     EXPECT_EQ(count, 5);
-    EXPECT_MPI(MPI_Get_count_c(&status, MPI_INT, &large));
-    EXPECT_EQ(large, 5);
+    LargeCount ints = 0;
+    EXPECT_MPI(MPI_Get_count_c(&status, MPI_INT, &ints));
+    EXPECT_EQ(ints, 5);
     EXPECT_MPI(MPI_Get_elements_x(&status, MPI_BYTE, &large));
     EXPECT_EQ(large, 20);
   }

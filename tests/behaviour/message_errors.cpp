@@ -30,14 +30,15 @@ void for_each_mistake(int peer, int size, const std::function<void(const Argumen
   void* buffer = values.data();
   MPI_Datatype uncommitted = MPI_DATATYPE_NULL;
   ASSERT_MPI(MPI_Type_vector(2, 1, 2, MPI_INT, &uncommitted));
-  const Arguments mistakes[] = {{MPI_ERR_RANK, buffer, 1, MPI_INT, size, 0},
-                                {MPI_ERR_RANK, buffer, 1, MPI_INT, -7, 0},
-                                {MPI_ERR_TAG, buffer, 1, MPI_INT, peer, -7},
-                                {MPI_ERR_COUNT, buffer, -1, MPI_INT, peer, 0},
-                                {MPI_ERR_TYPE, buffer, 1, MPI_DATATYPE_NULL, peer, 0},
-                                {MPI_ERR_TYPE, buffer, 1, MPI_COMM_WORLD, peer, 0},
-                                {MPI_ERR_TYPE, buffer, 1, uncommitted, peer, 0},
-                                {MPI_ERR_BUFFER, nullptr, 1, MPI_INT, peer, 0}};
+  const Arguments mistakes[] = {
+      {MPI_ERR_RANK, buffer, 1, MPI_INT, size, 0},
+      {MPI_ERR_RANK, buffer, 1, MPI_INT, -7, 0},
+      {MPI_ERR_TAG, buffer, 1, MPI_INT, peer, -7},
+      {MPI_ERR_COUNT, buffer, -1, MPI_INT, peer, 0},
+      {MPI_ERR_TYPE, buffer, 1, MPI_DATATYPE_NULL, peer, 0},
+      {MPI_ERR_TYPE, buffer, 1, harness::wrong_handle<MPI_Datatype>(MPI_COMM_WORLD), peer, 0},
+      {MPI_ERR_TYPE, buffer, 1, uncommitted, peer, 0},
+      {MPI_ERR_BUFFER, nullptr, 1, MPI_INT, peer, 0}};
   for (const Arguments& mistake : mistakes) {
     SCOPED_TRACE(testing::Message() << "mistake " << &mistake - mistakes);
     check(mistake);
@@ -89,12 +90,13 @@ RANKS_TEST(BadArguments, OfReceives) {
   expect_usable(ring);
 }
 
-RANKS_TEST(BadArguments, OfProbes) {
+// MPICH 3.4.3 waits for such a message.
+RANKS_TEST(BadArguments, OfProbes, .endpoints_only = MPI_VERSION < 4) {
   int flag = 0;
   MPI_Message message = MPI_MESSAGE_NULL;
   MPI_Status status{};
   for (const auto& [source, tag, expected] :
-       {std::array{size, 0, MPI_ERR_RANK}, std::array{0, -7, MPI_ERR_TAG}}) {
+       {std::array<int, 3>{size, 0, MPI_ERR_RANK}, std::array<int, 3>{0, -7, MPI_ERR_TAG}}) {
     EXPECT_MPI_ERROR(MPI_Probe(source, tag, comm, &status), expected);
     EXPECT_MPI_ERROR(MPI_Iprobe(source, tag, comm, &flag, &status), expected);
     EXPECT_MPI_ERROR(MPI_Mprobe(source, tag, comm, &message, &status), expected);
@@ -103,7 +105,10 @@ RANKS_TEST(BadArguments, OfProbes) {
   expect_usable({comm, rank, size});
 }
 
-RANKS_TEST(BadArguments, NullPointersForResults) {
+// MPICH's library for the standard ABI follows the pointer to a handle before it checks anything.
+constexpr bool base_checks_pointers = std::is_integral_v<MPI_Request>;
+
+RANKS_TEST(BadArguments, NullPointersForResults, .endpoints_only = !base_checks_pointers) {
   const Ring ring(comm, rank, size);
   int value = 0;
   MPI_Status status{};
@@ -144,10 +149,11 @@ RANKS_TEST(BadArguments, StaleHandles, .endpoints_only = true) {
     EXPECT_MPI_ERROR(MPI_Request_free(&stale), MPI_ERR_REQUEST);
 
     // Requests and messages have handles of one kind.
-    MPI_Message confused = self.start_receive(value, 1);
+    const MPI_Request receive = self.start_receive(value, 1);
+    auto confused = harness::wrong_handle<MPI_Message>(receive);
     EXPECT_MPI_ERROR(MPI_Mrecv(&value, 1, MPI_INT, &confused, MPI_STATUS_IGNORE), MPI_ERR_REQUEST);
     self.send(1, 1);
-    finish(confused);
+    finish(receive);
   }
   expect_usable({comm, rank, size});
 }
@@ -221,7 +227,7 @@ RANKS_TEST(MessageErrors, EachRanksOwnHandlerGetsTheCommunicatorAndTheCode) {
   Ring(comm, rank, size).meet();
   const int code = MPI_Send(&rank, 1, MPI_INT, size, 0, comm);
   // Once it has called a handler, MPICH 5 returns MPI_SUCCESS.
-  if (harness::on_endpoints() || !records || MPI_VERSION == 4) EXPECT_MPI_ERROR(code, MPI_ERR_RANK);
+  if (harness::on_endpoints() || !records || MPI_VERSION <= 4) EXPECT_MPI_ERROR(code, MPI_ERR_RANK);
   EXPECT_MPI(MPI_Comm_call_errhandler(comm, MPI_ERR_OTHER));
   EXPECT_EQ(reports, records ? (Reports{{comm, MPI_ERR_RANK}, {comm, MPI_ERR_OTHER}}) : Reports{});
 }
@@ -239,7 +245,7 @@ RANKS_TEST(MessageErrors, ARequestsErrorGoesToItsCommunicator, .endpoints_only =
   request = ring.start_receive(value, 0);
   EXPECT_MPI_ERROR(MPI_Waitall(1, &request, &status), MPI_ERR_IN_STATUS);
   ASSERT_EQ(reports.size(), 2U);
-  EXPECT_EQ(reports[0], std::pair(comm, MPI_ERR_TRUNCATE));
+  EXPECT_EQ(reports[0], std::pair(comm, int{MPI_ERR_TRUNCATE}));
   EXPECT_EQ(reports[1].first, comm);
   for (const MPI_Request send : sends) finish(send);
 }
@@ -255,6 +261,21 @@ RANKS_TEST(MessageErrors, CodesDoNotRunOut, .endpoints_only = true) {
   for (int round = 0; round < 10000 / size + 1; ++round) {
     ASSERT_EQ(harness::error_class(MPI_Send(&rank, 1, MPI_INT, 0, -2 - round, comm)), MPI_ERR_TAG);
   }
+}
+
+void change_code(MPI_Comm* /*comm*/, int* code, ...) {
+  *code = harness::error_class(*code) == MPI_ERR_RANK ? MPI_SUCCESS : MPI_ERR_INTERN;
+}
+
+// The standard hands a handler the code "to be returned". MPICH 5 returns success after any.
+RANKS_TEST(MessageErrors, AHandlerMayChangeTheCode) {
+  if (!harness::on_endpoints() && MPI_VERSION > 4) return;
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  ASSERT_MPI(MPI_Comm_create_errhandler(change_code, &handler));
+  ASSERT_MPI(MPI_Comm_set_errhandler(comm, handler));
+  ASSERT_MPI(MPI_Errhandler_free(&handler));
+  EXPECT_MPI(MPI_Send(nullptr, 0, MPI_INT, size, 0, comm));
+  EXPECT_MPI_ERROR(MPI_Send(nullptr, 0, MPI_INT, 0, -9, comm), MPI_ERR_INTERN);
 }
 
 }  // namespace

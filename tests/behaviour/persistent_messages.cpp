@@ -101,6 +101,7 @@ RANKS_TEST(PersistentMessages, OnlyAnInactivePersistentRequestStarts) {
   EXPECT_MPI(MPI_Request_free(&requests[1]));
 }
 
+#if MPI_VERSION >= 4
 // A partitioned send to the next rank, and the receive from the previous one.
 struct Channel {
   Channel(const Ring& ring, int bytes, int send_partitions, int receive_partitions, int tag = 0)
@@ -298,5 +299,6 @@ RANKS_TEST(Partitioned, BadArgumentsLeaveTheRequestUsable) {
   EXPECT_MPI(MPI_Pready_range(0, 1, channel.send));
   channel.expect_delivery(0);
 }
+#endif
 
 }  // namespace

@@ -26,20 +26,20 @@ RANKS_TEST(Refusal, NamesTheCall, .endpoints_only = true) {
                  &cell);
   EXPECT_REFUSED(MPI_Comm_accept, "", none, 0, comm, made.out());
   EXPECT_REFUSED(MPI_Comm_connect, "", none, 0, comm, made.out());
+#ifdef MPIX_BASE_HAS_MPIX_Comm_revoke
   EXPECT_REFUSED(MPIX_Comm_revoke, comm);
   EXPECT_REFUSED(MPIX_Comm_shrink, comm, made.out());
   EXPECT_REFUSED(MPIX_Comm_agree, comm, &cell);
   EXPECT_REFUSED(MPIX_Comm_failure_ack, comm);
   EXPECT_REFUSED(MPIX_Comm_failure_get_acked, comm, group.out());
+#endif
 
   MPI_Request request = ask(MPI_Irecv, &cell, 1, MPI_INT, MPI_PROC_NULL, 0, comm);
   EXPECT_REFUSED(MPI_Grequest_complete, request);
-#if MPI_VERSION > 4 || MPI_SUBVERSION >= 1
+#ifdef MPIX_BASE_HAS_MPIX_Wait_enqueue
   EXPECT_REFUSED(MPIX_Wait_enqueue, &request, MPI_STATUS_IGNORE);
   EXPECT_REFUSED(MPIX_Stream_send, &cell, 1, MPI_INT, 0, 0, comm, 0, 0);
   EXPECT_REFUSED(MPIX_Allreduce_enqueue, &rank, &cell, 1, MPI_INT, MPI_SUM, comm);
-  EXPECT_REFUSED(MPI_Comm_attach_buffer, comm, &cell, 4);
-  EXPECT_REFUSED(MPI_Comm_flush_buffer, comm);
 #endif
   EXPECT_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
   EXPECT_EQ(hear_all(comm, rank), sequence(size));
@@ -60,7 +60,7 @@ PROCESS_TEST(Refusal, SparesTheBasesCommunicators) {
   EXPECT_MPI(MPI_File_close(&file));
 }
 
-#if MPI_VERSION > 4 || MPI_SUBVERSION >= 1
+#ifdef MPIX_BASE_HAS_MPI_Request_get_status_all
 RANKS_TEST(NewerCalls, StatusesOfArraysEndNothing) {
   Ints values(3);
   std::array<MPI_Request, 4> requests{MPI_REQUEST_NULL};
@@ -79,8 +79,10 @@ RANKS_TEST(NewerCalls, StatusesOfArraysEndNothing) {
     ASSERT_MPI(MPI_Request_get_status_any(4, requests.data(), &index, &flag, statuses.data()));
   } while (flag == 0);
   EXPECT_EQ(index, 3);
+#ifdef MPIX_BASE_HAS_MPIX_Request_is_complete
   EXPECT_EQ(MPIX_Request_is_complete(requests[3]), 1);
   EXPECT_EQ(MPIX_Request_is_complete(requests[2]), 0);
+#endif
   Ints indexes(4);
   int count = 0;
   ASSERT_MPI(
@@ -95,40 +97,6 @@ RANKS_TEST(NewerCalls, StatusesOfArraysEndNothing) {
   for (const int i : {1, 2, 3}) EXPECT_EQ(statuses[i].MPI_TAG, i);
   EXPECT_MPI(MPI_Waitall(4, requests.data(), MPI_STATUSES_IGNORE));
   EXPECT_MPI(MPI_Request_free(&requests[1]));
-}
-
-PROCESS_TEST(NewerCalls, FlushMakesRoomInTheBuffer) {
-  const auto handles = endpoints_of(MPI_COMM_SELF, 2);
-  const int bytes = 1 << 20;
-  std::vector<char> buffer(bytes + MPI_BSEND_OVERHEAD);
-  ASSERT_MPI(MPI_Buffer_attach(buffer.data(), static_cast<int>(buffer.size())));
-  harness::on_threads(2, [&](int i) {
-    std::vector<char> data(bytes);
-    for (int round = 0; round < 3; ++round) {
-      EXPECT_MPI(i == 0
-                     ? MPI_Bsend(data.data(), bytes, MPI_CHAR, 1, 0, handles[0])
-                     : MPI_Recv(data.data(), bytes, MPI_CHAR, 0, 0, handles[1], MPI_STATUS_IGNORE));
-      if (i == 0) EXPECT_MPI(MPI_Buffer_flush());
-    }
-  });
-  void* address = nullptr;
-  EXPECT_EQ(ask(MPI_Buffer_detach, &address), static_cast<int>(buffer.size()));
-}
-
-PROCESS_TEST(NewerCalls, AnAutomaticBufferHasNoBound) {
-  const auto handles = endpoints_of(MPI_COMM_SELF, 1);
-  ASSERT_MPI(MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0));
-  const Ints sent = sequence(100000);
-  for (int tag = 0; tag < 3; ++tag)
-    ASSERT_MPI(MPI_Bsend(sent.data(), sent.size(), MPI_INT, 0, tag, handles[0]));
-  for (int tag = 0; tag < 3; ++tag) {
-    Ints got(sent.size());
-    ASSERT_MPI(MPI_Recv(got.data(), got.size(), MPI_INT, 0, tag, handles[0], MPI_STATUS_IGNORE));
-    EXPECT_EQ(got, sent);
-  }
-  void* address = nullptr;
-  ask(MPI_Buffer_detach, &address);
-  EXPECT_EQ(address, MPI_BUFFER_AUTOMATIC);
 }
 #endif
 

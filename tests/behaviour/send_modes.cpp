@@ -25,7 +25,7 @@ class AttachedBuffer {
     if (attached_) {
       void* address = nullptr;
       int bytes = 0;
-      MPI_Count large_bytes = 0;
+      LargeCount large_bytes = 0;
       EXPECT_MPI(large_count_ ? MPI_Buffer_detach_c(&address, &large_bytes)
                               : MPI_Buffer_detach(&address, &bytes));
       EXPECT_EQ(address, space_.get());
@@ -255,11 +255,13 @@ RANKS_TEST(Sendrecv, Blocking) {
   check_exchanges<MPI_Status>(ring, rank, MPI_Sendrecv_c, MPI_Sendrecv_replace_c);
 }
 
+#if MPI_VERSION >= 4
 RANKS_TEST(Sendrecv, Nonblocking) {
   const Ring ring(comm, rank, size);
   check_exchanges<MPI_Request>(ring, rank, MPI_Isendrecv, MPI_Isendrecv_replace);
   check_exchanges<MPI_Request>(ring, rank, MPI_Isendrecv_c, MPI_Isendrecv_replace_c);
 }
+#endif
 
 RANKS_TEST(Sendrecv, ShiftsAlongALineThatEndsInProcNull) {
   const int right = rank + 1 < size ? rank + 1 : MPI_PROC_NULL;

@@ -230,6 +230,7 @@ PROCESS_TEST(ManyEndpoints, ComeAndGoWhileOthersCommunicate) {
   });
 }
 
+#if MPI_VERSION >= 4
 // Each time that a sleeper is woken for nothing, it sleeps anew, which the kernel counts. The
 // progress thread may do that once a tick, but sleepers must not keep waking each other.
 PROCESS_TEST(ManyEndpoints, SleepersWithUnfinishedWorkLeaveEachOtherAlone) {
@@ -257,6 +258,7 @@ PROCESS_TEST(ManyEndpoints, SleepersWithUnfinishedWorkLeaveEachOtherAlone) {
     EXPECT_MPI(MPI_Comm_free(&handles[thread]));
   });
 }
+#endif
 
 // What follows is a user's program whose threads share plain variables, ordered by MPI alone.
 // Under ThreadSanitizer it shows that the library passes that order on, even through other

@@ -6,7 +6,7 @@
 namespace {
 
 using namespace tools;
-using Threadcomm = Owned<MPI_COMM_NULL, MPIX_Threadcomm_free>;
+using Threadcomm = Owned<MPI_Comm, null_comm, MPIX_Threadcomm_free>;
 
 PROCESS_TEST(Threadcomm, EachRoundGivesEveryRankToOneThread) {
   const int threads = 2 + rank;

@@ -10,9 +10,6 @@
 namespace {
 using namespace tools;
 
-using Type = Owned<MPI_DATATYPE_NULL, MPI_Type_free>;
-using Op = Owned<MPI_OP_NULL, MPI_Op_free>;
-
 struct alignas(64) Record {
   char before[300];
   int key;
@@ -92,7 +89,7 @@ RANKS_TEST(ReduceScatter, GivesOneRankMostOfTheItems, .least_ranks = 3, .endpoin
   }
 }
 
-#if MPICH_NUMVERSION >= 50000000
+#ifdef MPIX_BASE_HAS_MPIX_Op_create_x
 // The base's Fortran bindings make their ops and error handlers in these ways.
 struct State {
   std::atomic<int> calls = 0;

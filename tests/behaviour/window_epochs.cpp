@@ -177,7 +177,7 @@ RANKS_TEST(WindowEpochs, RanksOfANodeShareMemory) {
     ASSERT_MPI(MPI_Barrier(comm));
     ASSERT_MPI(MPI_Win_sync(window));
     MPI_Aint bytes = -1;
-    MPI_Aint unit = -1;
+    LargeUnit unit = -1;
     int* expected = nullptr;
     ASSERT_MPI(MPI_Win_shared_query_c(window, MPI_PROC_NULL, &bytes, &unit, &expected));
     for (int other = size > 1 ? 1 : 0; other < size; ++other) {

@@ -52,7 +52,7 @@ RANKS_TEST(WindowObjects, AllocationTakesAnAlignment, .endpoints_only = true) {
 }
 
 RANKS_TEST(WindowObjects, AttributesAreDeletedWithTheirWindow) {
-  const auto count = [](MPI_Win, int, void* value, void*) {
+  const auto count = [](MPI_Win, int, void* value, void*) -> int {
     ++*static_cast<int*>(value);
     return MPI_SUCCESS;
   };
@@ -74,7 +74,7 @@ RANKS_TEST(WindowObjects, AttributesAreDeletedWithTheirWindow) {
 
 // MPICH 4.0.2 runs the callbacks before it waits for the other ranks.
 RANKS_TEST(WindowObjects, ADeleteCallbackSeesTheLastPut, .least_ranks = 2, .endpoints_only = true) {
-  const auto copy = [](MPI_Win, int, void* cell, void* seen) {
+  const auto copy = [](MPI_Win, int, void* cell, void* seen) -> int {
     *static_cast<int*>(seen) = *static_cast<int*>(cell);
     return MPI_SUCCESS;
   };

@@ -221,8 +221,7 @@ RANKS_TEST(WindowHazards, ARequestEndsWhenItsBufferIsDoneWith, .endpoints_only =
       // The type is freed while the get is under way.
       ASSERT_MPI(MPI_Rget_c(buffer.data(), 1, committed(MPI_Type_dup, type), next,
                             window.at(next, 0), 1, type, window, &request));
-      while (ask([&](int* flag) { return MPI_Test(&request, flag, MPI_STATUS_IGNORE); }) == 0) {
-      }
+      for (int flag = 0; flag == 0;) ASSERT_MPI(MPI_Test(&request, &flag, MPI_STATUS_IGNORE));
       Ints expected(2 * count, 0);
       for (int i = 0; i < count; ++i) expected[i * stride] = stride + i * stride;
       EXPECT_TRUE(buffer == expected);

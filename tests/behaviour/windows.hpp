@@ -13,8 +13,6 @@ using namespace tools;
 inline constexpr std::array flavors{MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_ALLOCATE,
                                     MPI_WIN_FLAVOR_DYNAMIC, MPI_WIN_FLAVOR_SHARED};
 
-using Type = Owned<MPI_DATATYPE_NULL, MPI_Type_free>;
-
 template <class Constructor, class... Arguments>
 Type committed(Constructor constructor, Arguments&&... arguments) {
   Type type = make<Type>(constructor, arguments...);

@@ -26,7 +26,7 @@ mpix_add_mpi_test(NAME datatype.base-files PROCESSES 2 TIMEOUT 60 COMMAND mpix_b
 
 find_library(MPIX_BASE_CXX_LIBRARY NAMES mpicxx mpichcxx PATHS ${mpix_base_library_dir}
              NO_DEFAULT_PATH)
-if(MPIX_BASE_CXX_LIBRARY)
+if(MPIX_BASE_CXX_LIBRARY AND NOT MPIX_BASE_STANDARD_ABI)
   add_executable(mpix_cxx_bindings cxx_bindings.cpp)
   target_link_libraries(mpix_cxx_bindings PRIVATE mpix_endpoints ${MPIX_BASE_CXX_LIBRARY})
   mpix_add_mpi_test(NAME datatype.cxx-bindings PROCESSES 1 TIMEOUT 60 COMMAND mpix_cxx_bindings)

@@ -78,6 +78,8 @@ TEST_F(AgainstBase, RandomTypesPackAlike) {
     ASSERT_EQ(ours, memory.gather(offsets));
     // MPICH 4.0.2 departs from the type map in some repetitions of a resized pair.
     if (seed % elements.size() >= 3 && made.recipe.find('3') != std::string::npos) continue;
+    // MPICH 3.4.3 does so in some darrays and structs.
+    if (MPI_VERSION < 4 && made.uses_darray_or_struct()) continue;
     int position = 0;
     MPI_Pack(memory.origin(), count, made.handle, theirs.data(), int(theirs.size()), &position,
              MPI_COMM_SELF);
@@ -151,10 +153,12 @@ bool base_is_wrong(MPI_Op op, Number number) {
 
 // MPICH 5 has dropped some of 4.0's extensions, which we keep, and has ops on a type of its own.
 bool newer_base_differs([[maybe_unused]] MPI_Op op, [[maybe_unused]] MPI_Datatype type) {
+#ifdef MPIX_BFLOAT16
+  if (type == MPIX_BFLOAT16) return true;
+#endif
 #if MPI_VERSION >= 5
   const std::array integers{MPI_INTEGER, MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8};
-  return type == MPI_CHARACTER || type == MPIX_BFLOAT16 ||
-         (logical(op) && std::ranges::count(integers, type) > 0);
+  return type == MPI_CHARACTER || (logical(op) && std::ranges::count(integers, type) > 0);
 #else
   return false;
 #endif
@@ -166,8 +170,9 @@ TEST_F(AgainstBase, EveryOpOnEveryTypeAgrees) {
   for (const MPI_Datatype handle : predefined_types()) {
     const Datatype& type = find_datatype(handle);
     const Number number = type.arithmetic().number;
-    for (MPI_Op op = MPI_MAX; op <= MPI_MAXLOC; ++op) {
-      SCOPED_TRACE(name_of(handle) + ", op " + std::to_string(op - MPI_MAX));
+    for (const MPI_Op op : {MPI_MAX, MPI_MIN, MPI_SUM, MPI_PROD, MPI_LAND, MPI_BAND, MPI_LOR,
+                            MPI_BOR, MPI_LXOR, MPI_BXOR, MPI_MINLOC, MPI_MAXLOC}) {
+      SCOPED_TRACE(name_of(handle) + ", op " + predefined_op_name(abi::op_of(op)));
       if (base_is_wrong(op, number) || newer_base_differs(op, handle)) continue;
       const Bytes left = random_items(type, count, dice), right = random_items(type, count, dice);
       Bytes expected = right;
@@ -227,7 +232,9 @@ TEST(Reduction, IsRightWhereTheBaseIsWrong) {
   EXPECT_TRUE(computes_as_real<double>(MPI_DOUBLE));
   EXPECT_TRUE(computes_as_real<long double>(MPI_LONG_DOUBLE));
 #ifdef __FLT16_MAX__
+#ifdef MPIX_C_FLOAT16
   EXPECT_TRUE(computes_as_real<_Float16>(MPIX_C_FLOAT16));
+#endif
 #ifdef MPI_REAL2
   EXPECT_TRUE(computes_as_real<_Float16>(MPI_REAL2));
   EXPECT_TRUE(computes_as_complex<_Float16>(MPI_COMPLEX4));
@@ -294,7 +301,7 @@ TEST_F(AgainstBase, AHeldTypeGoesBackToTheBaseOnlyAfterItsRelease) {
   MPI_Type_dup(MPI_INT, &handle);
   note_committed(handle);
   int key = MPI_KEYVAL_INVALID, deletions = 0;
-  const auto count = [](MPI_Datatype, int, void* counter, void*) {
+  const auto count = [](MPI_Datatype, int, void* counter, void*) -> int {
     ++*static_cast<int*>(counter);
     return MPI_SUCCESS;
   };

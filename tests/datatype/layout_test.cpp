@@ -4,6 +4,7 @@
 #include "core/datatype/buffer.hpp"
 #include "core/error.hpp"
 #include "tests/datatype/model.hpp"
+#include "tests/harness/wrong_handle.hpp"
 
 namespace mpix::core {
 namespace {
@@ -163,10 +164,14 @@ TEST(Buffer, BadArgumentsGetTheirClass) {
   EXPECT_EQ(class_of_check(nullptr, 1, MPI_INT), MPI_ERR_BUFFER);
   EXPECT_EQ(class_of_check(&value, -1, MPI_INT), MPI_ERR_COUNT);
   EXPECT_EQ(class_of_check(&value, MPI_Count{1} << 61, MPI_INT), MPI_ERR_COUNT);
-  for (const int handle : {MPI_DATATYPE_NULL, MPI_COMM_WORLD, MPI_SUM, int(0xcc001234)})
+  for (const MPI_Datatype handle :
+       {MPI_DATATYPE_NULL, harness::wrong_handle<MPI_Datatype>(MPI_COMM_WORLD),
+        harness::wrong_handle<MPI_Datatype>(MPI_SUM),
+        harness::wrong_handle<MPI_Datatype>(0xcc001234)})
     EXPECT_EQ(class_of_check(&value, 1, handle), MPI_ERR_TYPE) << handle;
   for (int handle = -1; handle <= 257; ++handle)
-    EXPECT_EQ(class_of_check(&value, 1, handle), MPI_ERR_TYPE) << handle;
+    EXPECT_EQ(class_of_check(&value, 1, harness::wrong_handle<MPI_Datatype>(handle)), MPI_ERR_TYPE)
+        << handle;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "tests/datatype/model.hpp"
+#include "tests/harness/large_counts.h"
 
 namespace model {
 
@@ -19,6 +20,9 @@ struct Type {
     MPI_Aint lower_bound = 0, result = 0;
     MPI_Type_get_extent(handle, &lower_bound, &result);
     return result;
+  }
+  bool uses_darray_or_struct() const {
+    return recipe.find('6') != std::string::npos || recipe.find("11") != std::string::npos;
   }
   Offsets items(std::size_t count) const { return repeated(offsets, count, extent()); }
 };
@@ -60,12 +64,14 @@ class TypeMaker {
   struct List {
     std::vector<int> ints;
     std::vector<MPI_Aint> addresses;
-    std::vector<MPI_Count> counts;
+    std::vector<LargeCount> counts;
+    std::vector<LargeDisplacement> displacements;
 
     void add(MPI_Aint value) {
       ints.push_back(static_cast<int>(value));
       addresses.push_back(value);
       counts.push_back(value);
+      displacements.push_back(value);
     }
   };
 
@@ -127,23 +133,24 @@ class TypeMaker {
     }
     MPI_Datatype* out = &made.handle;
     const int* ints = lengths.ints.data();
-    const MPI_Count* counts = lengths.counts.data();
-    const MPI_Count* at = places.counts.data();
+    const LargeCount* counts = lengths.counts.data();
+    const LargeCount* at = places.counts.data();
+    const LargeDisplacement* bytes = places.displacements.data();
     const MPI_Aint* addresses = places.addresses.data();
     if (form == 0) {
       large ? MPI_Type_indexed_c(count, counts, at, old.handle, out)
             : MPI_Type_indexed(count, ints, places.ints.data(), old.handle, out);
     } else if (form == 1) {
-      large ? MPI_Type_create_hindexed_c(count, counts, at, old.handle, out)
+      large ? MPI_Type_create_hindexed_c(count, counts, bytes, old.handle, out)
             : MPI_Type_create_hindexed(count, ints, addresses, old.handle, out);
     } else if (form == 2) {
       large ? MPI_Type_create_indexed_block_c(count, length, at, old.handle, out)
             : MPI_Type_create_indexed_block(count, length, places.ints.data(), old.handle, out);
     } else if (form == 3) {
-      large ? MPI_Type_create_hindexed_block_c(count, length, at, old.handle, out)
+      large ? MPI_Type_create_hindexed_block_c(count, length, bytes, old.handle, out)
             : MPI_Type_create_hindexed_block(count, length, addresses, old.handle, out);
     } else {
-      large ? MPI_Type_create_struct_c(count, counts, at, types.data(), out)
+      large ? MPI_Type_create_struct_c(count, counts, bytes, types.data(), out)
             : MPI_Type_create_struct(count, ints, addresses, types.data(), out);
     }
     return made;

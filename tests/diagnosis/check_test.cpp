@@ -62,6 +62,7 @@ RANKS_TEST(Check, BlockingAgainstNonblocking) {
   expect_still_usable(comm, size);
 }
 
+#if MPI_VERSION >= 4
 RANKS_TEST(Check, BlockingAgainstPersistent) {
   const char* words = "rank 1 called MPI_Barrier_init";
   MPI_Request request = MPI_REQUEST_NULL;
@@ -81,6 +82,7 @@ RANKS_TEST(Check, BlockingAgainstPersistent) {
   EXPECT_MPI(wait(request));
   EXPECT_MPI(MPI_Request_free(&request));
 }
+#endif
 
 RANKS_TEST(Check, AnInvalidArgumentOnOneRank) {
   int value = 0;
@@ -151,10 +153,12 @@ RANKS_TEST(Check, AnotherRootInEachForm) {
   EXPECT_TRUE(is_error(MPI_Bcast(&value, 1, MPI_INT, rank / 4, comm), MPI_ERR_ROOT, words));
   ASSERT_MPI(MPI_Ibcast(&value, 1, MPI_INT, rank / 4, comm, &request));
   EXPECT_TRUE(is_error(wait(request), MPI_ERR_ROOT, words));
+#if MPI_VERSION >= 4
   ASSERT_MPI(MPI_Bcast_init(&value, 1, MPI_INT, rank / 4, comm, MPI_INFO_NULL, &request));
   ASSERT_MPI(MPI_Start(&request));
   EXPECT_TRUE(is_error(wait(request), MPI_ERR_ROOT, words));
   EXPECT_MPI(MPI_Request_free(&request));
+#endif
   EXPECT_EQ(value, rank);
   expect_still_usable(comm, size);
 }

@@ -6,7 +6,11 @@ foreach(processes 1 2)
   mpix_add_mpi_test(NAME endings.abort-${processes} PROCESSES ${processes} TIMEOUT 30
                     COMMAND mpix_endings abort STATUS 37)
 endforeach()
-foreach(way errors-are-fatal errors-abort)
+set(ways errors-are-fatal)
+if(MPIX_BASE_VERSION VERSION_GREATER_EQUAL 4)
+  list(APPEND ways errors-abort)
+endif()
+foreach(way ${ways})
   mpix_add_mpi_test(NAME endings.${way} PROCESSES 2 TIMEOUT 30 COMMAND mpix_endings ${way}
                     STATUS failure OUTPUT "MPI_Send.*4321")
 endforeach()

@@ -29,7 +29,9 @@ static void* run_rank(void* handle) {
   MPI_Comm_size(comm, &size);
   if (rank == size - 1) {
     if (strcmp(way, "abort") == 0) MPI_Abort(comm, 37);
+#if MPI_VERSION >= 4
     if (strcmp(way, "errors-abort") == 0) MPI_Comm_set_errhandler(comm, MPI_ERRORS_ABORT);
+#endif
     MPI_Send(&rank, 1, MPI_INT, 4321, 0, comm);
     /* Reached only if the error was let pass; the job then succeeds, which fails the test. */
     for (int peer = 0; peer < rank; ++peer) MPI_Send(NULL, 0, MPI_INT, peer, 0, comm);

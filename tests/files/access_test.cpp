@@ -64,8 +64,13 @@ enum class Pointer { none, own, shared, ordered };
   }
 
 using Forms = std::vector<std::pair<Pointer, Form>>;
+#if MPI_VERSION >= 4
 Forms writes() { return {FORMS(write, ), FORMS(write, _c)}; }
 Forms reads() { return {FORMS(read, ), FORMS(read, _c)}; }
+#else
+Forms writes() { return {FORMS(write, )}; }
+Forms reads() { return {FORMS(read, )}; }
+#endif
 
 // In a file that counts up from 0, each form moves the next `count` ints of every rank.
 void use_each_form(MPI_Comm comm, const File& file, const Forms& forms, bool writing, int count) {

@@ -20,7 +20,8 @@ void note_error(MPI_File* file, int* code, ...) {
   handled_code = *code;
 }
 
-using Handler = Owned<MPI_ERRHANDLER_NULL, MPI_Errhandler_free>;
+MPI_Errhandler null_handler() { return MPI_ERRHANDLER_NULL; }
+using Handler = Owned<MPI_Errhandler, null_handler, MPI_Errhandler_free>;
 
 RANKS_TEST(FileError, ReturnsByDefaultAndCallsAHandlerOnce) {
   const TestPath path(comm);
@@ -50,7 +51,7 @@ PROCESS_TEST(FileError, GoesToTheDefaultHandlerUntilAFileHasItsOwn) {
   EXPECT_EQ(handled_file, MPI_FILE_NULL);
   const File file(endpoints[0], path.name());
   EXPECT_MPI(MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_RETURN));
-  EXPECT_EQ(make<Handler>(MPI_File_get_errhandler, file), static_cast<int>(handler));
+  EXPECT_EQ(make<Handler>(MPI_File_get_errhandler, file), static_cast<MPI_Errhandler>(handler));
 }
 
 RANKS_TEST(FileError, RefusesWhatTheModeOrViewForbids) {

@@ -12,7 +12,6 @@
 namespace tools {
 
 using Hints = std::map<std::string, std::string>;
-using Type = Owned<MPI_DATATYPE_NULL, MPI_Type_free>;
 
 inline constexpr int create_mode = MPI_MODE_CREATE | MPI_MODE_RDWR;
 inline constexpr MPI_Offset int_bytes = sizeof(int);

@@ -34,6 +34,7 @@ RANKS_TEST(Bounded, BuffersDoNotGrowWithTheAccess, .least_ranks = 2, .endpoints_
   EXPECT_LT(peak_mebibytes() - before, 32 * size);
 }
 
+#if MPI_VERSION >= 4
 RANKS_TEST(Huge, EveryByteOfOneAccessArrives, .seconds = 300) {
   const TestPath path(comm);
   const File file(comm, path.name());
@@ -56,5 +57,6 @@ RANKS_TEST(Huge, EveryByteOfOneAccessArrives, .seconds = 300) {
   std::int64_t expected = 0;
   EXPECT_TRUE(std::all_of(data.begin(), data.end(), [&](auto word) { return word == ++expected; }));
 }
+#endif
 
 }  // namespace

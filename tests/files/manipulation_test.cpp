@@ -25,8 +25,13 @@ RANKS_TEST(Open, TellsItsModeAndGroup) {
   const Group group = make<Group>(MPI_File_get_group, file);
   EXPECT_EQ(ask(MPI_Group_compare, group, group_of(comm)), MPI_IDENT);
   EXPECT_EQ(ask(MPI_Group_rank, group), rank);
+#ifdef MPIX_BASE_HAS_MPI_File_c2f
   EXPECT_EQ(MPI_File_f2c(MPI_File_c2f(file)), static_cast<MPI_File>(file));
   EXPECT_EQ(MPI_File_f2c(MPI_File_c2f(MPI_FILE_NULL)), MPI_FILE_NULL);
+#endif
+#ifdef MPIX_BASE_HAS_MPI_File_toint
+  EXPECT_EQ(MPI_File_fromint(MPI_File_toint(file)), static_cast<MPI_File>(file));
+#endif
 }
 
 RANKS_TEST(Open, RefusesWithTheStandardsClasses) {
@@ -43,7 +48,7 @@ RANKS_TEST(Open, RefusesWithTheStandardsClasses) {
   path.fill(Ints{1});
   expect_class(code_of_open(comm, path.name(), create_mode | MPI_MODE_EXCL), MPI_ERR_FILE_EXISTS);
   expect_class(code_of_open(comm, path.folder(), MPI_MODE_RDWR), MPI_ERR_BAD_FILE);
-  for (const int amode : {MPI_MODE_CREATE, MPI_MODE_RDONLY | MPI_MODE_RDWR,
+  for (const int amode : {int{MPI_MODE_CREATE}, MPI_MODE_RDONLY | MPI_MODE_RDWR,
                           MPI_MODE_RDONLY | MPI_MODE_CREATE, MPI_MODE_RDWR | MPI_MODE_SEQUENTIAL}) {
     EXPECT_MPI_ERROR(code_of_open(comm, path.name(), amode), MPI_ERR_AMODE);
   }

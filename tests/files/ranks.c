@@ -37,9 +37,9 @@ static void name_site_hints(void) {
 static void check_site_hints(MPI_File file) {
   MPI_Info info;
   char value[16];
-  int length = sizeof value, found = 0;
+  int found = 0;
   MPI_File_get_info(file, &info);
-  MPI_Info_get_string(info, "cb_buffer_size", &length, value, &found);
+  MPI_Info_get(info, "cb_buffer_size", sizeof value - 1, value, &found);
   CHECK(found && strcmp(value, "4096") == 0);
   MPI_Info_free(&info);
 }

@@ -334,7 +334,7 @@ RANKS_TEST(External32, ScalesPortableTypes, .endpoints_only = true) {
     const Ints twos{2, 2};
     const Ints places{1, 4};
     const std::array<MPI_Aint, 2> bytes{8, 64};
-    const std::array<MPI_Count, 2> large{4, 6};
+    const std::array<LargeCount, 2> large{4, 6};
     const Ints cyclic(2, MPI_DISTRIBUTE_CYCLIC);
     std::vector<Type> types;
     types.push_back(make_type(MPI_Type_vector, 3, 2, 5, old));
@@ -354,7 +354,7 @@ RANKS_TEST(External32, ScalesPortableTypes, .endpoints_only = true) {
   };
   const auto layout = [&](MPI_Datatype etype, MPI_Datatype filetype, const char* representation) {
     file.view(0, etype, filetype, representation);
-    MPI_Count extent = 0;
+    LargeDisplacement extent = 0;
     EXPECT_MPI(MPI_File_get_type_extent_c(file, filetype, &extent));
     std::vector<MPI_Offset> offsets{extent};
     for (int index = 0; index < 16; ++index)

@@ -4,7 +4,7 @@ add_library(mpix_made_up_nodes OBJECT made_up_nodes.c)
 add_library(mpix_no_disconnect SHARED no_disconnect.c)
 
 add_library(mpix_harness STATIC harness.cpp options.cpp)
-target_include_directories(mpix_harness PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(mpix_harness PUBLIC ${PROJECT_SOURCE_DIR} ${MPIX_GENERATED_DIR})
 target_link_libraries(mpix_harness PUBLIC MPIX::endpoints GTest::gtest Threads::Threads)
 target_compile_options(mpix_harness PRIVATE -O0)
 target_precompile_headers(mpix_harness PRIVATE <gtest/gtest.h> <chrono> <functional> <numeric> <random>

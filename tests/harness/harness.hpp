@@ -16,6 +16,10 @@
 #include <functional>
 #include <string>
 
+#include "mpix/entry/base_calls.h"
+#include "tests/harness/large_counts.h"
+#include "tests/harness/wrong_handle.hpp"
+
 namespace harness {
 
 // What a test asks for. It is skipped, and says so, in a layout that cannot give it.

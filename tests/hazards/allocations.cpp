@@ -97,6 +97,7 @@ void exchange(long allocation) {
   check(holds(both, 2) && (cancelled != 0 || holds(in, 1)));
 }
 
+#if MPI_VERSION >= 4
 void partitions(long allocation) {
   std::vector<char> out(large, 1), in(large);
   MPI_Request send = MPI_REQUEST_NULL;
@@ -113,6 +114,7 @@ void partitions(long allocation) {
   }
   check(holds(in, 1));
 }
+#endif
 
 // Several requests need an error while no memory is to be had at all.
 void truncations(long allocation) {
@@ -188,9 +190,14 @@ void operator delete(void* memory, std::size_t bytes) noexcept {
 }
 
 int main(int argc, char** argv) {
-  const std::map<std::string, void (*)(long)> scenarios{
-      {"matched-receive", matched_receive}, {"exchange", exchange}, {"partitions", partitions},
-      {"truncations", truncations},         {"cancels", cancels},   {"starved", starved}};
+  std::map<std::string, void (*)(long)> scenarios{{"matched-receive", matched_receive},
+                                                  {"exchange", exchange},
+                                                  {"truncations", truncations},
+                                                  {"cancels", cancels},
+                                                  {"starved", starved}};
+#if MPI_VERSION >= 4
+  scenarios["partitions"] = partitions;
+#endif
   MPI_Init(&argc, &argv);
   MPIX_Comm_create_endpoints(MPI_COMM_SELF, 2, MPI_INFO_NULL, ranks.data());
   for (const MPI_Comm rank : ranks) MPI_Comm_set_errhandler(rank, MPI_ERRORS_RETURN);

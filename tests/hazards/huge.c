@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
+#include "../harness/large_counts.h"
 #include "job.h"
 
 enum { block = 1 << 20 };
@@ -37,7 +38,7 @@ static void transfer(MPI_Comm comm, int rank, unsigned char* buffer, MPI_Count b
     MPI_Count count = 0;
     by_datatype ? MPI_Recv(buffer, 1, whole, peer, 0, comm, &status)
                 : MPI_Recv_c(buffer, bytes, MPI_BYTE, peer, 0, comm, &status);
-    MPI_Get_count_c(&status, MPI_BYTE, &count);
+    MPI_Get_elements_x(&status, MPI_BYTE, &count);
     CHECK(count == bytes && buffer[bytes] == 0);
     for (MPI_Count at = 0; at < bytes; at = next_mark(at, bytes))
       CHECK(buffer[at] == byte_at(at, salt));
@@ -70,11 +71,12 @@ static void transfer_all(MPI_Comm comm, int rank, int size) {
   CHECK(size == 2 && buffer != MAP_FAILED);
   /* Otherwise page faults take most of the time. */
   madvise(buffer, most, MADV_HUGEPAGE);
-  for (int by_datatype = 0; by_datatype < 2; ++by_datatype) {
+  /* Without large counts, only a datatype can describe so many bytes. */
+  for (int by_datatype = MPI_VERSION < 4; by_datatype < 2; ++by_datatype) {
     transfer(comm, rank, buffer, (INT64_C(2) << 30) + 100, by_datatype);
     transfer(comm, rank, buffer, most, by_datatype);
   }
-  put_and_get(comm, rank, buffer, most);
+  if (MPI_VERSION >= 4) put_and_get(comm, rank, buffer, most);
   munmap(buffer, most + 1);
 }
 

@@ -61,6 +61,7 @@ static void collectives(void) {
   for (int i = 0; i < 2 * count; ++i) CHECK(values[i] == 2 * (i % count) + count);
 }
 
+#if MPI_VERSION >= 4
 static void partitions(void) {
   MPI_Request both[2];
   MPI_Precv_init(values, count, 1, MPI_INT, 1, 0, handles[0], MPI_INFO_NULL, &both[0]);
@@ -74,6 +75,7 @@ static void partitions(void) {
   }
   MPI_Waitall(2, both, MPI_STATUSES_IGNORE);
 }
+#endif
 
 /* A thread that waits for a nonblocking collective is not woken at every tick of 10 ms. */
 static void wait_for_sleeper(MPI_Comm comm, int rank, int size) {
@@ -93,8 +95,16 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } scenarios[] = {{"wildcards", wildcards},   {"cancels", cancels}, {"collectives", collectives},
-                   {"partitions", partitions}, {"sleeper", sleeper}, {NULL, NULL}};
+  } scenarios[] = {
+    {"wildcards", wildcards},
+    {"cancels", cancels},
+    {"collectives", collectives},
+#if MPI_VERSION >= 4
+    {"partitions", partitions},
+#endif
+    {"sleeper", sleeper},
+    {NULL, NULL}
+  };
   CHECK(argc == 3);
   int chosen = 0;
   while (strcmp(scenarios[chosen].name, argv[1]) != 0) CHECK(scenarios[++chosen].name != NULL);

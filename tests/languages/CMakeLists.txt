@@ -15,13 +15,13 @@ if(MPIX_BUILD_EXAMPLES)
                     OUTPUT "There are 3432 primes below 32000")
   mpix_add_mpi_test(NAME examples.library PROCESSES 2 COMMAND library TIMEOUT 60
                     OUTPUT "2000 = 2001000")
-  if(MPIX_HAS_FORTRAN)
-    foreach(module fortran f08)
+  foreach(module fortran f08)
+    if(TARGET hello_${module})
       mpix_add_mpi_test(NAME examples.hello-${module} PROCESSES 2 COMMAND hello_${module} TIMEOUT 60
                         ENVIRONMENT MPIX_MAX_ENDPOINTS=7
                         OUTPUT "rank 5 of 6. the ranks add up to 15. MPIX_ENDPOINTS is 7")
-    endforeach()
-  endif()
+    endif()
+  endforeach()
 endif()
 
 # The rest use the wrappers and other compilers, which a sanitized library does not suit.
@@ -42,5 +42,8 @@ mpix_add_wrapper_test(c++-llvm-openmp "MPICH_CXX=clang++;NEEDS_LIBRARY=libomp" m
 mpix_add_wrapper_test(fortran "" mpix-fort ${CMAKE_CURRENT_SOURCE_DIR}/calls.F90)
 mpix_add_wrapper_test(fortran-f08 "" mpix-fort -DF08 ${CMAKE_CURRENT_SOURCE_DIR}/calls.F90)
 if(NOT MPIX_HAS_FORTRAN)
-  set_tests_properties(languages.fortran languages.fortran-f08 PROPERTIES DISABLED ON)
+  set_tests_properties(languages.fortran PROPERTIES DISABLED ON)
+endif()
+if(NOT MPIX_HAS_F08)
+  set_tests_properties(languages.fortran-f08 PROPERTIES DISABLED ON)
 endif()

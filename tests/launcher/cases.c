@@ -334,8 +334,10 @@ static const struct Case life_cases[] = {CASE(globals),         CASE(stack),
 int main(int argc, char** argv) {
   CHECK(argc == 2 && argv[2] == NULL && !answer(MPI_Initialized) && !answer(MPI_Finalized));
   if (strcmp(argv[1], "no_init") == 0) return 0;
+#if MPI_VERSION >= 4
   if (strcmp(argv[1], "only_session") == 0) return use_only_session(1);
   if (strcmp(argv[1], "open_session") == 0) return use_only_session(0);
+#endif
   arguments = argv;
   int provided = 0;
   MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);

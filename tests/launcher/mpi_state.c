@@ -4,6 +4,7 @@
 
 #include "cases.h"
 
+#if MPI_VERSION >= 4
 static MPI_Comm from_set(MPI_Session session, const char* name) {
   MPI_Group group;
   MPI_Comm comm;
@@ -45,6 +46,7 @@ int use_only_session(int finalize) {
   MPI_Comm_free(&world);
   return MPI_Session_finalize(&session);
 }
+#endif
 
 static int attribute(int key) {
   int found = 0, *value = NULL;
@@ -74,7 +76,7 @@ static void added_errors(void) {
   MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
   CHECK(class_of(MPI_Add_error_string(last + 1, "unknown")) == MPI_ERR_ARG);
   CHECK(class_of(MPI_Add_error_code(last, &last)) == MPI_ERR_ARG);
-#if MPI_VERSION > 4 || MPI_SUBVERSION >= 1
+#if 10 * MPI_VERSION + MPI_SUBVERSION >= 41
   CHECK(class_of(MPI_Remove_error_class(last)) == MPI_ERR_ARG);
   CHECK(MPI_Remove_error_code(last) == MPI_SUCCESS && MPI_Remove_error_code(last) != MPI_SUCCESS);
 #endif
@@ -98,6 +100,8 @@ static void unwrapped_errors(void) {
   CHECK(MPI_Type_size(MPI_INT, &bytes) == MPI_SUCCESS && bytes == sizeof(int));
 }
 
-const struct Case mpi_state_cases[] = {CASE(sessions),         CASE(universe),
-                                       CASE(added_errors),     CASE(fatal_added_error),
-                                       CASE(unwrapped_errors), {0}};
+const struct Case mpi_state_cases[] = {
+#if MPI_VERSION >= 4
+    CASE(sessions),
+#endif
+    CASE(universe), CASE(added_errors), CASE(fatal_added_error), CASE(unwrapped_errors), {0}};

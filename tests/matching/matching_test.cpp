@@ -13,6 +13,8 @@
 #include "core/endpoint/task.hpp"
 #include "core/endpoint/unexpected.hpp"
 #include "core/handle_table.hpp"
+#include "mpix/include/mpix/endpoints.h"
+#include "tests/harness/wrong_handle.hpp"
 
 namespace mpix::core {
 namespace {
@@ -118,14 +120,18 @@ using Table = HandleTable<int, abi::Comm>;
 TEST(HandleTable, FindsNothingForStaleAndForeignHandles) {
   static constinit Table table;
   int object = 0;
-  const int handle = table.add(&object);
+  const MPI_Comm handle = table.add(&object);
   EXPECT_TRUE(abi::Comm::is_ours(handle));
   EXPECT_EQ(table.find(handle), &object);
-  for (const int foreign : {MPI_COMM_NULL, MPI_COMM_WORLD, tworld_handle, handle + 1, 0, -1})
+  EXPECT_EQ(tworld_handle, MPIX_COMM_TWORLD);
+  EXPECT_EQ(process_handle, MPIX_COMM_PROCESS);
+  for (const MPI_Comm foreign : {MPI_COMM_NULL, MPI_COMM_WORLD, tworld_handle,
+                                 abi::Comm::make(abi::Comm::index_of(handle) + 1), MPI_Comm{},
+                                 harness::wrong_handle<MPI_Comm>(-1)})
     EXPECT_EQ(table.find(foreign), nullptr);
   table.remove(handle);
   for (int i = 0; i < 1000; ++i) {
-    const int later = table.add(&object);
+    const MPI_Comm later = table.add(&object);
     ASSERT_EQ(table.find(handle), nullptr);
     table.remove(later);
   }
@@ -133,7 +139,7 @@ TEST(HandleTable, FindsNothingForStaleAndForeignHandles) {
 
 TEST(HandleTable, ReusesSlotsAndSaysWhenItIsFull) {
   static constinit Table table;
-  std::set<int> seen;
+  std::set<MPI_Comm> seen;
   for (int i = 0; i < 10000; ++i) table.remove(*seen.insert(table.add(nullptr)).first);
   EXPECT_LT(seen.size(), 2000U);
   const auto fill = [&] {
@@ -151,7 +157,7 @@ TEST(HandleTable, GivesThreadsHandlesOfTheirOwn) {
     thread = std::jthread([&] {
       int object = 0;
       for (int i = 0; i < 5000; ++i) {
-        const int handle = table.add(&object);
+        const MPI_Comm handle = table.add(&object);
         ASSERT_EQ(table.find(handle), &object);
         table.remove(handle);
       }

@@ -16,8 +16,11 @@ int PMPI_Comm_get_attr(MPI_Comm comm, int key, void* value, int* found) {
   return code;
 }
 
-int PMPI_Irecv_c(void* buffer, MPI_Count count, MPI_Datatype type, int source, int tag,
+#if MPI_VERSION < 4
+#define PMPI_Irecv_c PMPI_Irecv
+#endif
+int PMPI_Irecv_c(void* buffer, mpix::net::LargeCount count, MPI_Datatype type, int source, int tag,
                  MPI_Comm comm, MPI_Request* request) {
   if (tag > tag_bound) std::abort();
-  return MPIX_BASE(Irecv_c)(buffer, count, type, source, tag, comm, request);
+  return MPIX_BASE_LARGE(Irecv)(buffer, count, type, source, tag, comm, request);
 }

@@ -3,7 +3,7 @@
 
 #include <climits>
 
-#include "core/communicator/final_attributes.hpp"
+#include "core/communicator/base_attributes.hpp"
 #include "core/models/launched_model.hpp"
 #include "core/progress/resources.hpp"
 #include "core/runtime.hpp"
@@ -34,11 +34,10 @@ const int& extension_value(int keyval) {
 
 // The base's own answer, which is the same on all of its communicators.
 std::optional<void*> ask_base(int keyval, ValueKind kind) {
-  void* value = nullptr;
+  int* value = nullptr;
   int found = 0;
-  core::check_code(
-      MPIX_BASE_SYMBOL(MPII_Comm_get_attr)(MPI_COMM_WORLD, keyval, &value, &found, kind));
-  return found != 0 ? std::optional(value) : std::nullopt;
+  core::check_code(MPIX_BASE(Comm_get_attr)(MPI_COMM_WORLD, keyval, &value, &found));
+  return found != 0 ? std::optional(as_attribute(*value, kind)) : std::nullopt;
 }
 
 std::optional<void*> look_up(const Communicator& communicator, int keyval, ValueKind kind) {
@@ -50,8 +49,25 @@ std::optional<void*> look_up(const Communicator& communicator, int keyval, Value
     if (predefined == MPI_UNIVERSE_SIZE) return as_attribute(rank->universe_size, kind);
     if (predefined == MPI_LASTUSEDCODE) return as_attribute(rank->errors.last_used(), kind);
   }
-  return predefined ? ask_base(keyval, kind) : communicator.attributes.get(keyval, kind);
+  return predefined ? ask_base(*predefined, kind) : communicator.attributes.get(keyval, kind);
 }
+
+// Has the base check its handle, and sends the error of `action` to that communicator's handler.
+template <class Action>
+int on_base_communicator(MPI_Comm handle, Action action) {
+  int inter = -1;
+  const int code = BaseFunction<MPIX_BASE(Comm_test_inter)>()(handle, &inter);
+  if (inter < 0) return code;
+  try {
+    action();
+  } catch (...) {
+    raise_on_base(handle, core::current_error());
+  }
+  return MPI_SUCCESS;
+}
+
+// Any other keyval is predefined, or a mistake, or one that the base made for itself.
+bool is_users(int keyval) { return core::is_noted_keyval(core::KeyvalKind::communicator, keyval); }
 
 int get_as(Forward base, MPI_Comm handle, int keyval, void* value, int* flag, ValueKind kind) {
   Communicator* communicator = core::resolve(handle, Use::local);
@@ -59,11 +75,14 @@ int get_as(Forward base, MPI_Comm handle, int keyval, void* value, int* flag, Va
     return guarded(base.call(), communicator,
                    [&] { give_attribute(look_up(*communicator, keyval, kind), value, flag); });
   }
-  if (!is_extension(keyval) || !core::Runtime::running()) return base();
-  // The base checks the other arguments.
-  const int code = MPIX_BASE_SYMBOL(MPII_Comm_get_attr)(handle, MPI_TAG_UB, value, flag, kind);
-  if (code == MPI_SUCCESS) give_attribute(as_attribute(extension_value(keyval), kind), value, flag);
-  return code;
+  const bool extension = is_extension(keyval) && core::Runtime::running();
+  if (!extension && !is_users(keyval)) return base();
+  return on_base_communicator(handle, [&] {
+    if (extension) return give_attribute(as_attribute(extension_value(keyval), kind), value, flag);
+    const core::Attributes* attributes = core::find_attributes_of_base(handle);
+    give_attribute(attributes != nullptr ? attributes->get(keyval, kind) : std::nullopt, value,
+                   flag);
+  });
 }
 
 int get(Forward base, MPI_Comm handle, int keyval, void* value, int* flag) {
@@ -90,16 +109,25 @@ void erase(Communicator& communicator, int keyval) {
   communicator.attributes.erase(communicator.handle(), keyval);
 }
 
-template <auto note, class... Rest>
-int change_on_base(Forward base, MPI_Comm handle, int keyval, Rest... /*rest*/) {
-  const int code = base();
-  if (code == MPI_SUCCESS) note(handle, keyval);
-  return code;
+int set_on_base_as(Forward base, MPI_Comm handle, int keyval, void* value, ValueKind kind) {
+  if (!is_users(keyval)) return base();
+  return on_base_communicator(
+      handle, [&] { core::attributes_of_base(handle).set(handle, keyval, value, kind); });
 }
 
-template <auto ours, class... Value>
-using Setter = OnEither<ours, change_on_base<core::note_final_attribute, Value...>, Use::local>;
-using Eraser = OnEither<erase, change_on_base<core::forget_final_attribute>, Use::local>;
+int set_on_base(Forward base, MPI_Comm handle, int keyval, void* value) {
+  return set_on_base_as(base, handle, keyval, value, ValueKind::pointer);
+}
+
+int erase_on_base(Forward base, MPI_Comm handle, int keyval) {
+  if (!is_users(keyval)) return base();
+  return on_base_communicator(handle, [&] {
+    if (auto* attributes = core::find_attributes_of_base(handle)) attributes->erase(handle, keyval);
+  });
+}
+
+using Setter = OnEither<set, set_on_base, Use::local>;
+using Eraser = OnEither<erase, erase_on_base, Use::local>;
 
 }  // namespace
 
@@ -109,8 +137,8 @@ MPIX_ENTRY(Comm_free_keyval, 1, Custom<free_keyval<core::KeyvalKind::communicato
 MPIX_ENTRY(Keyval_free, 1, Custom<free_keyval<core::KeyvalKind::communicator>>)
 MPIX_ENTRY(Comm_get_attr, 4, Custom<get>)
 MPIX_ENTRY(Attr_get, 4, Custom<get>)
-MPIX_ENTRY(Comm_set_attr, 3, Setter<set, void*>)
-MPIX_ENTRY(Attr_put, 3, Setter<set, void*>)
+MPIX_ENTRY(Comm_set_attr, 3, Setter)
+MPIX_ENTRY(Attr_put, 3, Setter)
 MPIX_ENTRY(Comm_delete_attr, 2, Eraser)
 MPIX_ENTRY(Attr_delete, 2, Eraser)
 
@@ -120,9 +148,17 @@ extern "C" MPIX_EXPORT int MPII_Comm_get_attr(MPI_Comm handle, int keyval, void*
                                keyval, value, flag, kind);
 }
 
+#ifdef MPIX_BASE_HAS_MPII_Comm_get_attr_fort
+extern "C" MPIX_EXPORT int MPII_Comm_get_attr_fort(MPI_Comm handle, int keyval, void* value,
+                                                   int* flag, ValueKind kind) {
+  return Custom<get_as>::route({"MPI_Comm_get_attr"}, MPIX_BASE_SYMBOL(MPII_Comm_get_attr_fort),
+                               handle, keyval, value, flag, kind);
+}
+#endif
+
 extern "C" MPIX_EXPORT int MPII_Comm_set_attr(MPI_Comm handle, int keyval, void* value,
                                               ValueKind kind) {
-  return Setter<set_as, void*, ValueKind>::route(
+  return OnEither<set_as, set_on_base_as, Use::local>::route(
       {"MPI_Comm_set_attr"}, MPIX_BASE_SYMBOL(MPII_Comm_set_attr), handle, keyval, value, kind);
 }
 

@@ -57,7 +57,7 @@ void split(Communicator& parent, int color, int key, MPI_Comm* result) {
   *result = handle_of(core::split(parent, color, key, local_error));
 }
 
-bool spans_nodes(const Communicator& communicator) {
+[[maybe_unused]] bool spans_nodes(const Communicator& communicator) {
   const net::Process node = communicator.endpoint().card().node;
   bool spans = false;
   communicator.membership().local->for_each_stretch(
@@ -67,15 +67,17 @@ bool spans_nodes(const Communicator& communicator) {
 
 // An endpoint may run on any of its process's cores, so the node is the one hardware resource that
 // it is known to be confined to.
-int color_for(const Communicator& parent, int type, MPI_Info info) {
+int color_for(const Communicator& parent, int type, [[maybe_unused]] MPI_Info info) {
   const net::Card& card = parent.endpoint().card();
   const int node = static_cast<int>(card.node);
+  if (abi::is_own_split_type(type)) return MPI_UNDEFINED;
   switch (type) {
     case MPI_COMM_TYPE_SHARED: return node;
     case MPIX_COMM_TYPE_ADDRESS_SPACE: return static_cast<int>(process_of(card.address));
-#ifdef MPI_COMM_TYPE_RESOURCE_GUIDED
+#if MPIX_MPI_VERSION >= 41
     case MPI_COMM_TYPE_RESOURCE_GUIDED:
 #endif
+#if MPI_VERSION >= 4
     case MPI_COMM_TYPE_HW_GUIDED: {
       const auto resource = info_value(info, resource_key);
       return resource == "mpi_shared_memory" || resource == "machine" ? node : MPI_UNDEFINED;
@@ -84,7 +86,7 @@ int color_for(const Communicator& parent, int type, MPI_Info info) {
       if (!spans_nodes(parent)) return MPI_UNDEFINED;
       if (info != MPI_INFO_NULL) set_info_value(info, resource_key, "mpi_shared_memory");
       return node;
-    case MPIX_COMM_TYPE_NEIGHBORHOOD:
+#endif
     case MPI_UNDEFINED: return MPI_UNDEFINED;
     default: core::fail(MPI_ERR_ARG, "{} is not a type to split by", type);
   }
@@ -110,11 +112,13 @@ int split_type_on_base(Forward /*base*/, MPI_Comm parent, int type, int key, MPI
   const bool by_address_space = type == MPIX_COMM_TYPE_ADDRESS_SPACE;
   int code = MPIX_BASE(Comm_split_type)(parent, by_address_space ? MPI_COMM_TYPE_SHARED : type, key,
                                         snapshot.handle(), result);
+#if MPI_VERSION >= 4
   if (code == MPI_SUCCESS && type == MPI_COMM_TYPE_HW_UNGUIDED) {
     // This split answers in the info.
     if (const auto resource = info_value(snapshot.handle(), resource_key))
       set_info_value(info, resource_key, resource->c_str());
   }
+#endif
   if (!by_address_space || code != MPI_SUCCESS || *result == MPI_COMM_NULL) return code;
   MPI_Comm node = *result;
   int rank = 0;

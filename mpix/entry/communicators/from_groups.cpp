@@ -4,6 +4,7 @@
 #include "mpix/entry/communicators/group_arguments.hpp"
 #include "mpix/entry/infos.hpp"
 
+#if MPI_VERSION >= 4
 namespace mpix::entry {
 namespace {
 
@@ -122,3 +123,4 @@ MPIX_ENTRY(Comm_create_from_group, 5, Custom<from_group>)
 MPIX_ENTRY(Intercomm_create_from_groups, 8, Custom<from_groups>)
 
 }  // namespace mpix::entry
+#endif

@@ -2,6 +2,7 @@
 // kind their groups are; both sides learn there whether the kinds agree.
 #include "core/runtime.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
+#include "net/base_bytes.hpp"
 
 namespace mpix::entry {
 namespace {
@@ -71,10 +72,12 @@ class BaseBridge final : public core::Bridge {
 
   void swap(std::span<const std::byte> out, std::span<std::byte> in) override {
     std::array<MPI_Request, 2> requests{};
+    const net::BaseBytes coming(in.size());
+    const net::BaseBytes going(out.size());
     core::check_code(
-        MPIX_BASE(Irecv_c)(in.data(), std::ssize(in), MPI_BYTE, 0, 0, link_, &requests[0]));
+        MPIX_BASE_LARGE(Irecv)(in.data(), coming.count, coming.type, 0, 0, link_, &requests[0]));
     core::check_code(
-        MPIX_BASE(Isend_c)(out.data(), std::ssize(out), MPI_BYTE, 0, 0, link_, &requests[1]));
+        MPIX_BASE_LARGE(Isend)(out.data(), going.count, going.type, 0, 0, link_, &requests[1]));
     for (const MPI_Request request : requests) core::wait_for_base(request);
   }
 

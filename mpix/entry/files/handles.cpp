@@ -1,4 +1,4 @@
-// File handles: finding their objects, their Fortran form, and their error handlers.
+// File handles: finding their objects, and their error handlers.
 #include <map>
 #include <mutex>
 
@@ -45,7 +45,7 @@ void call_errhandler(File* file, int code) {
 // For `void body(File*, parameter)`, where null stands for MPI_FILE_NULL. Outside mpix-run,
 // the base keeps that one's handler, since the base's files inherit it too.
 template <auto body>
-constexpr auto on_file_or_null = [](Forward base, MPI_File handle, auto argument) {
+constexpr auto on_file_or_null = [](Forward base, MPI_File handle, auto argument) -> int {
   if (!abi::File::is_ours(handle) && core::binding.launched == nullptr) return base();
   File* file = nullptr;
   try {
@@ -90,24 +90,3 @@ MPIX_ENTRY(File_get_errhandler, 2, Custom<on_file_or_null<get_errhandler>>)
 MPIX_ENTRY(File_call_errhandler, 2, Custom<on_file_or_null<call_errhandler>>)
 
 }  // namespace mpix::entry
-
-// These return no error code, so they have no route.
-#define MPIX_FILE_CONVERSIONS(to_integer, from_integer)                                            \
-  extern "C" MPIX_EXPORT MPI_Fint P##to_integer(MPI_File handle) {                                 \
-    using mpix::abi::File;                                                                         \
-    return File::is_ours(handle) ? File::to_integer_handle(handle)                                 \
-                                 : MPIX_BASE_SYMBOL(P##to_integer)(handle);                        \
-  }                                                                                                \
-  extern "C" MPIX_EXPORT MPI_File P##from_integer(MPI_Fint integer) {                              \
-    const MPI_File handle = mpix::abi::File::from_integer_handle(integer);                         \
-    return mpix::abi::File::is_ours(handle) ? handle : MPIX_BASE_SYMBOL(P##from_integer)(integer); \
-  }                                                                                                \
-  extern "C" MPIX_EXPORT MPI_Fint to_integer(MPI_File)                                             \
-      __attribute__((weak, alias("P" #to_integer)));                                               \
-  extern "C" MPIX_EXPORT MPI_File from_integer(MPI_Fint)                                           \
-      __attribute__((weak, alias("P" #from_integer)));
-
-MPIX_FILE_CONVERSIONS(MPI_File_c2f, MPI_File_f2c)
-#if MPI_VERSION >= 5
-MPIX_FILE_CONVERSIONS(MPI_File_toint, MPI_File_fromint)
-#endif

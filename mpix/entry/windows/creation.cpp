@@ -86,7 +86,7 @@ template <class Unit>
 void shared_query(Window& window, int rank, MPI_Aint* size, Unit* unit, void* base) {
   const core::rma::Table& table = window.table();
   // Since MPI 4.1 the call also tells what can be reached of other windows.
-  constexpr bool any_memory = MPI_VERSION > 4 || MPI_SUBVERSION >= 1;
+  constexpr bool any_memory = MPIX_MPI_VERSION >= 41;
   if (any_memory ? table.flavor() == Flavor::dynamic : table.flavor() != Flavor::shared)
     fail(MPI_ERR_RMA_FLAVOR, "the window was not made by MPI_Win_allocate_shared");
   if (!is_target(window, rank)) {

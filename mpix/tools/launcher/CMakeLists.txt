@@ -38,12 +38,13 @@ set_target_properties(mpix_rank PROPERTIES LIBRARY_OUTPUT_DIRECTORY
 
 set(list_unwrapped ${CMAKE_CURRENT_SOURCE_DIR}/list-unwrapped)
 add_custom_command(OUTPUT unwrapped_calls.inc DEPENDS mpix_endpoints ${list_unwrapped}
-                   COMMAND ${list_unwrapped} ${CMAKE_C_COMPILER} ${MPIX_BASE_INCLUDE_DIR}
-                           ${MPIX_BASE_LIBRARY} $<TARGET_FILE:mpix_endpoints> unwrapped_calls.inc)
+                   COMMAND ${list_unwrapped} ${MPIX_BASE_PROTOTYPES} $<TARGET_FILE:mpix_endpoints>
+                           unwrapped_calls.inc)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp loader/*.cpp)
 add_executable(mpix-run ${sources} unwrapped_calls.inc)
 add_executable(MPIX::run ALIAS mpix-run)
-target_include_directories(mpix-run PRIVATE ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(mpix-run PRIVATE ${PROJECT_SOURCE_DIR} ${MPIX_GENERATED_DIR}
+                           ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(mpix-run SYSTEM PRIVATE
                            $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(mpix-run PRIVATE MPIX_MPIEXEC="${MPIX_MPIEXEC}"
@@ -72,7 +73,7 @@ install(PROGRAMS localize-variables DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/MP
 # names another compiler, and the flags go ahead of the base's. The caller's `language_flags`
 # go to every step.
 function(mpix_add_wrapper name compiler override)
-  set(always -DMPICH_SKIP_MPICXX)
+  set(always ${mpix_base_definitions})
   if(MPIX_SANITIZE)
     string(APPEND always " -fsanitize=${MPIX_SANITIZE}")
   endif()

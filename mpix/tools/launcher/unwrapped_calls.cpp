@@ -2,9 +2,9 @@
 // handler that passes them to the rank's, and bases after MPICH 4.0 then return MPI_SUCCESS.
 #include <mpix/launch.h>
 
-#if MPICH_NUMVERSION >= 40100000
 #include "mpix/entry/entry.hpp"
 
+#if MPIX_MPICH_VERSION >= 40100000
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 namespace mpix::launcher {
