@@ -223,6 +223,7 @@ Settings read_settings(const char* const* environment) {
     } else if (!value.empty()) {
       try {
         setting->read(settings, value);
+        settings.given[setting->name] = value;
       } catch (const BadValue&) {
         fail(MPI_ERR_ARG, "{} accepts {}, not '{}'", name, setting->accepts, value);
       }

@@ -1,6 +1,7 @@
 // The MPIX_* environment variables: one table feeds the parser, the docs and mpix-info.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -18,7 +19,8 @@ struct Settings : net::TransportOptions {
   bool check = false;
   bool bind_to_cores = false;
   bool statistics = false;
-  std::vector<std::string> warnings;  // for the caller to print
+  std::map<std::string_view, std::string> given;  // the environment's values, by name
+  std::vector<std::string> warnings;              // for the caller to print
 };
 
 // A row of the table.

@@ -28,17 +28,40 @@ struct Counts {
     ++endpoints;
   }
 
+  std::vector<Figure> figures() const {
+    using enum Figure::Kind;
+    std::vector<Figure> all;
+    for (const net::TransportId transport : net::all_transports) {
+      const std::string name(name_of(transport));
+      const std::string words = " that the endpoint has sent by the transport " + name;
+      all.push_back(
+          {name + "_messages", sent.messages[index_of(transport)], events, "Messages" + words});
+      all.push_back({name + "_bytes", sent.bytes[index_of(transport)], bytes, "Bytes" + words});
+    }
+    const auto add = [&](const char* name, std::uint64_t value, const char* help,
+                         Figure::Kind kind = events) {
+      all.push_back({name, value, kind, help});
+    };
+    add("qps_opened", ports.queue_pairs_opened, "Queue pairs that the endpoint has opened");
+    add("retransmissions", ports.retransmissions, "Packets that the endpoint has sent again");
+    add("deepest_unexpected", deepest_unexpected,
+        "The most messages that have waited for the endpoint's receives at one time", maximum);
+    add("lock_handovers", handovers,
+        "Times that the endpoint has passed from one thread to another");
+    add("registrations", ports.registrations,
+        "Buffers that the endpoint has registered with an adapter");
+    add("dropped_packets", ports.dropped_packets,
+        "Packets that the endpoint has dropped, having given up their peer");
+    add("failovers", ports.failovers,
+        "Times that the endpoint has moved traffic to another adapter");
+    return all;
+  }
+
   std::string describe() const {
     std::string line;
-    for (const net::TransportId transport : net::all_transports) {
-      line += fmt::format("{0}_messages={1} {0}_bytes={2} ", name_of(transport),
-                          sent.messages[index_of(transport)], sent.bytes[index_of(transport)]);
-    }
-    return line + fmt::format(
-                      "qps_opened={} retransmissions={} deepest_unexpected={} lock_handovers={} "
-                      "registrations={} dropped_packets={} failovers={}",
-                      ports.queue_pairs_opened, ports.retransmissions, deepest_unexpected,
-                      handovers, ports.registrations, ports.dropped_packets, ports.failovers);
+    for (const Figure& figure : figures())
+      line += fmt::format("{}{}={}", line.empty() ? "" : " ", figure.name, figure.value);
+    return line;
   }
 
   Traffic sent;
@@ -68,6 +91,12 @@ std::string cores_of(int home) {
 }
 
 }  // namespace
+
+std::vector<Figure> figures_of(Endpoint* endpoint) {
+  Counts counts;
+  if (endpoint != nullptr) counts.add(*endpoint);
+  return counts.figures();
+}
 
 void record_statistics(Endpoint& endpoint) {
   if (!runtime().settings().statistics) return;
