@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(MPIXEndpoints VERSION 0.1.0 LANGUAGES C CXX
+project(MPIXEndpoints VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Threads as full MPI ranks, over MPICH")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -24,6 +24,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/base.cmake)
+include(cmake/unity.cmake)
 include(cmake/library.cmake)
 # Installed programs find the library wherever the prefix is moved.
 file(RELATIVE_PATH mpix_library_from_programs ${CMAKE_INSTALL_FULL_BINDIR}
@@ -43,4 +44,7 @@ if(MPIX_BUILD_TESTS)
   include(cmake/testing.cmake)
   add_subdirectory(tests)
   add_subdirectory(proposals)
+endif()
+if(MPIX_UNITY_BUILD)
+  mpix_group_all_sources(${PROJECT_SOURCE_DIR})
 endif()

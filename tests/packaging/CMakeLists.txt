@@ -5,7 +5,7 @@ endif()
 
 set(environment SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR}
     LIBDIR=${CMAKE_INSTALL_LIBDIR} CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER}
-    BASE_LIBRARY=${MPIX_BASE_LIBRARY} BASE_INCLUDE_DIR=${MPIX_BASE_INCLUDE_DIR} MPICC=${MPIX_MPICC})
+    BASE_LIBRARY=${MPIX_BASE_LIBRARY} MPICC=${MPIX_MPICC})
 
 function(mpix_add_packaging_test case label)
   add_test(NAME packaging.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${case})
@@ -14,7 +14,7 @@ function(mpix_add_packaging_test case label)
                        RESOURCE_LOCK installation TIMEOUT 900)
 endfunction()
 
-foreach(case exports open-mpi relocated base-first)
+foreach(case exports open-mpi relocated base-first wrong-base)
   mpix_add_packaging_test(${case} everyday)
 endforeach()
 mpix_add_packaging_test(fetch-content packaging)

@@ -53,7 +53,7 @@ mpix_add_verbs_group(fake-proposals fake_proposals verbs)
 mpix_add_verbs_group(fake-large fake_large large)
 # The sanitizers' shadow memory is more than an emulated processor gets through.
 if(NOT MPIX_SANITIZE)
-  mpix_add_verbs_group(guest.resources resources "verbs;everyday" --devices 2)
+  mpix_add_verbs_group(guest.resources resources verbs --devices 2)
   mpix_add_verbs_group(guest.faults faults verbs)
   mpix_add_verbs_group(guest.proposals proposals verbs)
   mpix_add_verbs_group(guest.hazards hazards verbs)
