@@ -35,6 +35,8 @@ target_link_libraries(mpix_net PUBLIC mpix_threads mpix_base PkgConfig::VERBS ${
 
 mpix_add_layer(mpix_core STATIC core)
 target_link_libraries(mpix_core PUBLIC mpix_net)
+# The simulation in tests/scale replaces this file when it links, so it must be an object of its own.
+set_source_files_properties(core/collectives/wire.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 mpix_add_layer(mpix_endpoints SHARED mpix/entry)
 add_library(MPIX::endpoints ALIAS mpix_endpoints)

@@ -8,6 +8,7 @@ if(MPIX_SANITIZE)
   list(APPEND MPIX_TEST_ENVIRONMENT UCX_MEM_EVENTS=no UCX_MEM_MALLOC_HOOKS=no
        UCX_MEM_MMAP_HOOK_MODE=none UCX_HANDLE_ERRORS=none
        ASAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/harness/base_faults.supp
+       TSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/harness/base_races.supp
        LSAN_OPTIONS=print_suppressions=0:suppressions=${PROJECT_SOURCE_DIR}/tests/harness/base_leaks.supp)
 endif()
 

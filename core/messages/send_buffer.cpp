@@ -55,13 +55,14 @@ void SendBuffer::flush() {
 
 // Other endpoints and the base ring no doorbell for this, so the task is polled.
 Task SendBuffer::await_flush(std::uint64_t end, MPI_Request of_base) {
+  int code = MPI_SUCCESS;
   co_await until([&] {
     int complete = 1;
-    if (of_base != MPI_REQUEST_NULL)
-      MPIX_BASE(Request_get_status)(of_base, &complete, MPI_STATUS_IGNORE);
-    return complete != 0 && oldest_ >= end;
+    if (code == MPI_SUCCESS && of_base != MPI_REQUEST_NULL)
+      code = MPIX_BASE(Test)(&of_base, &complete, MPI_STATUS_IGNORE);
+    return (complete != 0 || code != MPI_SUCCESS) && oldest_ >= end;
   });
-  check_code(MPIX_BASE(Wait)(&of_base, MPI_STATUS_IGNORE));
+  check_code(code);
 }
 
 Request* SendBuffer::start_flush(MPI_Request of_base) {

@@ -84,7 +84,9 @@ PROCESS_TEST(SendBuffers, AFlushWaitsForEarlierMessagesOnly) {
 
 PROCESS_TEST(SendBuffers, AFlushOfTheProcesssCoversEveryEndpointAndTheBase, .least_ranks = 2) {
   const auto handles = endpoints_of(MPI_COMM_SELF, 2);
-  ASSERT_MPI(MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0));
+  // MPICH 5.0.2 does not wait for its own messages in an automatic buffer.
+  std::vector<char> buffer(3 * room_for_one);
+  ASSERT_MPI(MPI_Buffer_attach(buffer.data(), 3 * room_for_one));
   ASSERT_MPI(send_buffered(handles[0], 1, 1));
   ASSERT_MPI(send_buffered(handles[1], 0, 2));
   ASSERT_MPI(send_buffered(comm, (rank + 1) % size, 3));

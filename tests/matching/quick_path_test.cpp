@@ -22,7 +22,7 @@ TEST(QuickPath, KnowsAllNeighboursOfAStencilHoweverTheyAreSpaced) {
       }
     }
     EXPECT_EQ(misses, 0) << row;
-    for (const int other : {0, MPI_PROC_NULL, MPI_ANY_SOURCE})
+    for (const int other : {0, int{MPI_PROC_NULL}, int{MPI_ANY_SOURCE}})
       EXPECT_EQ(cache.find(other), nullptr);
   }
 }

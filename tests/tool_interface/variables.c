@@ -38,8 +38,10 @@ static void walk_lists(void) {
     ours += strncmp(name, "MPIX_", 5) == 0;
     CHECK(index > 0 || ours == 0);
   }
-  CHECK(!base_returns_errors || MPI_T_cvar_get_info(count, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
-                                                    NULL, NULL) == MPI_T_ERR_INVALID_INDEX);
+  CHECK(MPI_T_cvar_get_info(count, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL) ==
+        MPI_T_ERR_INVALID_INDEX);
+  CHECK(MPI_T_category_get_info(-1, NULL, NULL, NULL, NULL, NULL, NULL, NULL) ==
+        MPI_T_ERR_INVALID_INDEX);
 
   int category = 0, settings = 0, figures = 0, members[256];
   OK(MPI_T_category_get_index("MPIX", &category));

@@ -15,6 +15,11 @@ std::optional<int> Catalogue::first_own() {
   return first_own_.load();
 }
 
+bool Catalogue::lacks(int index) {
+  int all = 0;
+  return count(&all) == MPI_SUCCESS && (index < 0 || index >= all);
+}
+
 Catalogue::Place Catalogue::find(int index) {
   const auto first = first_own();
   if (!first || index < *first) return {false, index};

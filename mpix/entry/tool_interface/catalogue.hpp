@@ -25,6 +25,8 @@ class Catalogue {
   int own_count() const { return static_cast<int>(names_.size()); }
   const std::string& own_name(int index) const { return names_[index]; }
 
+  // MPICH 5.0.2 crashes on an index that is out of range, so ask this first.
+  bool lacks(int index);
   // While MPI_T is not initialised every index and name is the base's, which then says so.
   Place find(int index);
   // The index that a tool sees.

@@ -19,6 +19,7 @@ int find_category(Forward base, const char* name, int* index) {
 
 int describe_category(Forward /*base*/, int index, char* name, int* name_length, char* help,
                       int* help_length, int* control, int* performance, int* inner) {
+  if (categories().lacks(index)) return MPI_T_ERR_INVALID_INDEX;
   const auto place = categories().find(index);
   if (!place.ours) {
     return MPIX_BASE(T_category_get_info)(place.index, name, name_length, help, help_length,
@@ -38,6 +39,7 @@ struct ListsMembers {
   template <class Base>
   static int route(Call /*call*/, const Base& base, int index, int length, int* result) {
     if (length < 0 || (length > 0 && result == nullptr)) return MPI_T_ERR_INVALID;
+    if (categories().lacks(index)) return MPI_T_ERR_INVALID_INDEX;
     const auto place = categories().find(index);
     if (place.ours) {
       for (int own = 0; holds_them && own < std::min(length, members().own_count()); ++own)
@@ -55,6 +57,7 @@ struct ListsMembers {
 struct OnEvents {
   template <class Base, class... Arguments>
   static int route(Call /*call*/, const Base& base, int index, Arguments... arguments) {
+    if (categories().lacks(index)) return MPI_T_ERR_INVALID_INDEX;
     const auto place = categories().find(index);
     if (!place.ours) return base(place.index, arguments...);
     // The form with one more parameter asks for their number.

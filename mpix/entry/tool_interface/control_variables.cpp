@@ -40,6 +40,7 @@ int find_setting(Forward base, const char* name, int* index) {
 int describe_setting(Forward /*base*/, int index, char* name, int* name_length, int* verbosity,
                      MPI_Datatype* type, MPI_T_enum* values, char* help, int* help_length,
                      int* binding, int* scope) {
+  if (control_variables().lacks(index)) return MPI_T_ERR_INVALID_INDEX;
   const auto place = control_variables().find(index);
   if (!place.ours) {
     return MPIX_BASE(T_cvar_get_info)(place.index, name, name_length, verbosity, type, values, help,
@@ -57,6 +58,7 @@ int describe_setting(Forward /*base*/, int index, char* name, int* name_length, 
 }
 
 int open_setting(Forward /*base*/, int index, void* object, MPI_T_cvar_handle* handle, int* count) {
+  if (control_variables().lacks(index)) return MPI_T_ERR_INVALID_INDEX;
   const auto place = control_variables().find(index);
   if (!place.ours) {
     int binding = MPI_T_BIND_NO_OBJECT;

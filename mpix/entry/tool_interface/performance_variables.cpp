@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "core/diagnosis/statistics.hpp"
 #include "core/models/resolve.hpp"
@@ -69,6 +70,7 @@ class Reading {
 struct Readings {
   std::mutex mutex;
   std::map<Handle, std::unique_ptr<Reading>> by_handle;  // a handle is its reading's address
+  std::set<Session> with_variables_of_base;
 };
 
 Readings& readings() {
@@ -100,6 +102,7 @@ int find_figure(Forward base, const char* name, int wanted_class, int* index) {
 int describe_figure(Forward /*base*/, int index, char* name, int* name_length, int* verbosity,
                     int* variable_class, MPI_Datatype* type, MPI_T_enum* values, char* help,
                     int* help_length, int* binding, int* read_only, int* continuous, int* atomic) {
+  if (performance_variables().lacks(index)) return MPI_T_ERR_INVALID_INDEX;
   const auto place = performance_variables().find(index);
   if (!place.ours) {
     return MPIX_BASE(T_pvar_get_info)(place.index, name, name_length, verbosity, variable_class,
@@ -122,6 +125,7 @@ int describe_figure(Forward /*base*/, int index, char* name, int* name_length, i
 
 int open_figure(Forward /*base*/, Session session, int index, void* object, Handle* handle,
                 int* count) {
+  if (performance_variables().lacks(index)) return MPI_T_ERR_INVALID_INDEX;
   const auto place = performance_variables().find(index);
   if (!place.ours) {
     int binding = MPI_T_BIND_NO_OBJECT;
@@ -129,6 +133,8 @@ int open_figure(Forward /*base*/, Session session, int index, void* object, Hand
     (place.index, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, &binding,
      nullptr, nullptr, nullptr);
     if (binds_to_endpoint(binding, object)) return MPI_T_ERR_INVALID;
+    const std::lock_guard lock(readings().mutex);
+    readings().with_variables_of_base.insert(session);
     return MPIX_BASE(T_pvar_handle_alloc)(session, place.index, object, handle, count);
   }
   if (session == MPI_T_PVAR_SESSION_NULL) return MPI_T_ERR_INVALID_SESSION;
@@ -163,12 +169,22 @@ int free_session(Forward base, Session* session) {
     const std::lock_guard lock(readings().mutex);
     std::erase_if(readings().by_handle,
                   [&](const auto& each) { return each.second->session == *session; });
+    readings().with_variables_of_base.erase(*session);
   }
   return base();
 }
 
+// MPICH 5.0.2's library for the standard ABI crashes on MPI_T_PVAR_ALL_HANDLES, so the base gets
+// that only for a session in which it has handles.
+bool means_all_of_ours_alone(Session session, Handle handle) {
+  const std::lock_guard lock(readings().mutex);
+  return handle == MPI_T_PVAR_ALL_HANDLES && session != MPI_T_PVAR_SESSION_NULL &&
+         !readings().with_variables_of_base.contains(session);
+}
+
 // Ours are continuous.
 int start_or_stop(Forward base, Session session, Handle handle) {
+  if (means_all_of_ours_alone(session, handle)) return MPI_SUCCESS;
   return with_reading(base, session, handle,
                       [](Reading& /*reading*/) -> int { return MPI_T_ERR_PVAR_NO_STARTSTOP; });
 }
@@ -207,6 +223,7 @@ int reset_figure(Forward base, Session session, Handle handle) {
       if (reading->session == session && !reading->read_only) reading->exchange(0);
     }
   }
+  if (means_all_of_ours_alone(session, handle)) return MPI_SUCCESS;
   Value previous = 0;
   return read_and_reset(base, session, handle, &previous);
 }

@@ -141,6 +141,7 @@ struct Channel {
   std::array<MPI_Request, 2> requests{};  // the receive, and the send
 };
 
+#if MPI_VERSION >= 4 || defined(OPEN_MPI)
 Loop partitioned_trip(const Rank& rank, std::size_t size) {
   constexpr int partitions = 16;
   if (rank.partner() == MPI_PROC_NULL) return {[] {}};
@@ -168,6 +169,11 @@ Loop partitioned_trip(const Rank& rank, std::size_t size) {
         verify(channel->in.read(stamp));
       });
 }
+#else
+Loop partitioned_trip(const Rank& /*rank*/, std::size_t /*size*/) {
+  throw std::runtime_error("this MPI library has no partitioned sends");
+}
+#endif
 
 // Each side posts its next receive before it sends, so the partner's send finds it.
 Loop ready_trip(const Rank& rank, std::size_t size) {
