@@ -33,6 +33,20 @@ target_include_directories(mpix_net SYSTEM PUBLIC
                            $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(mpix_net PUBLIC mpix_threads mpix_base PkgConfig::VERBS ${CMAKE_DL_LIBS})
 
+# libfabric is loaded at run time, and only by a job that needs it. The build takes its headers.
+find_path(MPIX_FABRIC_INCLUDE_DIR rdma/fabric.h HINTS ${MPIX_BASE_INCLUDE_DIR})
+include(CMakeDependentOption)
+cmake_dependent_option(MPIX_WITH_OFI "Build the libfabric transport" ON MPIX_FABRIC_INCLUDE_DIR OFF)
+message(STATUS "The libfabric transport: ${MPIX_WITH_OFI}")
+file(GLOB mpix_unbuilt ${PROJECT_SOURCE_DIR}/net/ofi/*.cpp)
+if(MPIX_WITH_OFI)
+  target_include_directories(mpix_net SYSTEM PUBLIC ${MPIX_FABRIC_INCLUDE_DIR})
+  list(FILTER mpix_unbuilt INCLUDE REGEX "/absent.cpp$")
+else()
+  list(FILTER mpix_unbuilt EXCLUDE REGEX "/absent.cpp$")
+endif()
+set_source_files_properties(${mpix_unbuilt} PROPERTIES HEADER_FILE_ONLY ON)
+
 mpix_add_layer(mpix_core STATIC core)
 target_link_libraries(mpix_core PUBLIC mpix_net)
 # The simulation in tests/scale replaces this file when it links, so it must be an object of its own.

@@ -2,7 +2,7 @@
 
 set(MPIX_TEST_LAUNCHER ${MPIX_MPIEXEC} -launcher fork -localhost 127.0.0.1 -hosts 127.0.0.1)
 set(MPIX_TEST_EXPECT ${PROJECT_SOURCE_DIR}/tests/harness/expect)
-set(MPIX_TEST_ENVIRONMENT UCX_TLS=self,sm)
+set(MPIX_TEST_ENVIRONMENT UCX_TLS=self,sm FI_TCP_IFACE=lo FI_NET_IFACE=lo)
 if(MPIX_SANITIZE)
   # UCX patches mmap and malloc, which the sanitizers intercept too, and it catches their signals.
   list(APPEND MPIX_TEST_ENVIRONMENT UCX_MEM_EVENTS=no UCX_MEM_MALLOC_HOOKS=no
@@ -77,7 +77,8 @@ function(mpix_add_layout_test target layout)
   endif()
   if(run_NODE_PROCESSES)
     string(APPEND name .nodes)
-    list(APPEND environment TEST_NODE_PROCESSES=${run_NODE_PROCESSES})
+    # The tests with the label `ofi` have made-up nodes over libfabric.
+    list(APPEND environment TEST_NODE_PROCESSES=${run_NODE_PROCESSES} MPIX_TRANSPORTS=thread,shm,mpi)
   endif()
   if(run_TRANSPORTS)
     string(REPLACE "," "-" transports ${run_TRANSPORTS})

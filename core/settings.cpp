@@ -104,7 +104,7 @@ static_assert(Options::least_cq_size == 32 && Options::most_qps_per_peer == 8,
               "the table spells these numbers out");
 
 constexpr Setting table[] = {
-    {"MPIX_TRANSPORTS", "thread,shm,verbs,mpi", "a list of thread, shm, verbs and mpi",
+    {"MPIX_TRANSPORTS", "thread,shm,verbs,ofi,mpi", "a list of thread, shm, verbs, ofi and mpi",
      "The allowed transports. The first in that order that reaches a peer carries its traffic.",
      [](Settings& to, Value value) { to.transports = transports(value); }},
     {"MPIX_MAX_ENDPOINTS", "auto", "auto, or a number from 1 to 65536",
@@ -180,6 +180,9 @@ constexpr Setting table[] = {
     {"MPIX_VERBS_TIMEOUT", "60", "seconds from 0, or a time such as 500ms or 2min",
      "How long traffic may stay unacknowledged before its operations fail. 0 waits for ever.",
      [](Settings& to, Value value) { to.verbs.timeout = duration(value); }},
+    {"MPIX_OFI_TIMEOUT", "60", "seconds from 0, or a time such as 500ms or 2min",
+     "The same over libfabric. FI_PROVIDER and libfabric's other variables choose the network.",
+     [](Settings& to, Value value) { to.ofi.timeout = duration(value); }},
 };
 
 }  // namespace

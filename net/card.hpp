@@ -48,6 +48,10 @@ struct Card {
     static_assert(sizeof value <= traits_of(id).address_bytes);
     std::memcpy(&port_addresses[address_offset(index_of(id))], &value, sizeof value);
   }
+  void clear_port_address(TransportId id) {
+    std::memset(port_addresses.data() + address_offset(index_of(id)), 0,
+                traits_of(id).address_bytes);
+  }
 
   Address address{};
   Process node{};  // the first process of the node

@@ -197,13 +197,6 @@ int CardTable::index_named(std::uint64_t name) const {
   return index >= 0 && index != start(block_at(index)) ? index : -1;
 }
 
-void CardTable::drop(TransportId transport) {
-  for (Block* block : blocks_) block->card.transports.remove(transport);
-  for (auto& entry : unpacked_) {
-    for (Card& card : entry.second) card.transports.remove(transport);
-  }
-}
-
 void CardTable::publish() {
   const std::lock_guard lock(published().mutex);
   if (published_) return;

@@ -66,8 +66,6 @@ class CardTable {
   int index_of(Address address) const;
   int index_named(std::uint64_t name) const;
 
-  // Before publish().
-  void drop(TransportId transport);
   // From now on, and for as long as the table lives, find_card() knows its cards.
   void publish();
   static std::optional<Card> find_published(Address address);

@@ -53,8 +53,8 @@ struct RemoteKey {
 // While that endpoint has failed over to another adapter, its links answer Started::use_packets.
 struct WindowKey {
   std::uint64_t address = 0;
-  std::uint32_t key = 0;
-  std::uint32_t rail = 0;  // zero: no window, so a default key always means packets
+  std::uint64_t key = 0;
+  std::uint64_t rail = 0;  // zero: no window, so a default key always means packets
 };
 
 // Keeps a window open to peers. It may outlive its port. Destroying it may block, so no endpoint's
@@ -86,7 +86,8 @@ class Completion {
   ~Completion() = default;
 };
 
-// Takes what a port's poll finds. It does not call back into any port or link.
+// Takes what a port's poll finds. It does not call back into any port or link, except that lost()
+// may ask for that peer's link.
 class Receiver {
  public:
   // The payload is valid only during the call. False declines the packet: the port keeps it, with
@@ -172,7 +173,9 @@ class Link {
 
 // What a port holds and has met, for MPIX_STATS and MPI_Comm_get_info.
 struct PortReport {
-  std::string device;
+  std::string device;    // of verbs
+  std::string provider;  // these two of libfabric
+  std::string domain;
   std::uint64_t queue_pairs = 0;
   std::uint64_t queue_pairs_opened = 0;
   std::uint64_t retransmissions = 0;
@@ -296,7 +299,7 @@ class Transport {
  public:
   virtual ~Transport() = default;
 
-  // Throws Failure, and then leaves nothing behind.
+  // Throws Failure, and then leaves nothing behind. Null if it leaves the job to other transports.
   virtual std::unique_ptr<Port> open(const PortRequest& request) = 0;
 
   // Throws Failure if the endpoint with card `own` could not talk to the one with `peer`.
@@ -315,6 +318,8 @@ class Transport {
   virtual Tick tick() { return {serve()}; }
   virtual Polling polling() const { return Polling::none; }
 
+  // False if it knows already that open() will fail.
+  virtual bool is_usable() const { return true; }
   // The most endpoints that its devices give this process.
   virtual EndpointCap endpoint_cap() const { return {}; }
 

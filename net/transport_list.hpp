@@ -4,11 +4,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace mpix::net {
 
-enum class TransportId : std::uint8_t { thread, shm, verbs, mpi };
+enum class TransportId : std::uint8_t { thread, shm, verbs, ofi, mpi };
 
 // Where a peer may be, for a transport to reach it.
 enum class Locality : std::uint8_t { process, node, job };
@@ -18,13 +19,16 @@ struct TransportTraits {
   Locality locality;
   std::size_t address_bytes;  // the room for a port's address in a card
   bool has_devices;           // so two endpoints of one process may differ in what they reach
+  // It opens only for an endpoint that lacks that transport, and then takes its room in the card.
+  std::optional<TransportId> substitutes = {};
 };
 
 // The two local transports share one port, and so one address.
-inline constexpr std::array<TransportTraits, 4> transport_traits{{
+inline constexpr std::array<TransportTraits, 5> transport_traits{{
     {"thread", Locality::process, 24, false},
     {"shm", Locality::node, 0, false},
     {"verbs", Locality::job, 88, true},
+    {"ofi", Locality::job, 0, false, TransportId::verbs},
     {"mpi", Locality::job, 0, false},
 }};
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "net/card.hpp"
+#include "net/ofi/options.hpp"
 #include "net/verbs/options.hpp"
 
 namespace mpix::net {
@@ -11,6 +12,7 @@ namespace mpix::net {
 struct TransportOptions {
   TransportSet transports;  // those that are allowed
   verbs::Options verbs;
+  ofi::Options ofi;
 };
 
 // Where the process stands in the job.

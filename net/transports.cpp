@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "net/ofi/transport.hpp"
 #include "net/tunnel/tunnel.hpp"
 #include "net/verbs/transport.hpp"
 
@@ -22,12 +23,24 @@ constexpr Factory factories[] = {
     {TransportId::verbs,
      [](const TransportOptions& options, const JobPlace& place,
         const std::vector<int>& cores) -> std::unique_ptr<Transport> {
-       if (!verbs::is_needed(options.transports, place.processes, place.node_processes))
-         return nullptr;
        return verbs::Transport::create(options.verbs,
                                        {place.node_processes, place.index_in_node, cores});
      }},
+    {TransportId::ofi,
+     [](const TransportOptions& options, const JobPlace& place, const std::vector<int>& cores) {
+       return ofi::make_transport({options.ofi, options.transports, place, cores});
+     }},
 };
+
+// Runs a step of opening a port, unless its transport has failed, and notes a failure.
+template <class Open>
+void attempt(TransportId id, TransportFailures& failures, Open open) {
+  try {
+    if (!failures.transports.has(id)) open();
+  } catch (const Failure& failure) {
+    failures.add(id, failure.what());
+  }
+}
 
 }  // namespace
 
@@ -48,6 +61,7 @@ void Transports::start_devices(const TransportOptions& options, const JobPlace& 
                                const std::vector<int>& cores) {
   allowed_ = options.transports;
   place_ = place;
+  if (!verbs::is_needed(allowed_, place.processes, place.node_processes)) return;
   for (const Factory& factory : factories) {
     if (allowed_.has(factory.id) && find(factory.id) == nullptr)
       add(factory.id, factory.make(options, place, cores));
@@ -60,7 +74,10 @@ void Transports::stop() {
 
 EndpointCap Transports::endpoint_cap() const {
   EndpointCap least;
-  for_each([&](TransportId, const Transport& transport) {
+  for_each([&](TransportId id, const Transport& transport) {
+    // A substitute that is not expected to open is not even asked, which would load its library.
+    const auto first_choice = traits_of(id).substitutes;
+    if (first_choice && find(*first_choice) != nullptr && find(*first_choice)->is_usable()) return;
     if (EndpointCap cap = transport.endpoint_cap(); cap.endpoints < least.endpoints)
       least = std::move(cap);
   });
@@ -73,36 +90,44 @@ Ports Transports::open(int home, TransportFailures& failures) {
   card.address = make_address(place_.process, ++serial_);
   card.node = place_.node;
   card.transports = allowed_;
-  const auto attempt = [&](TransportId id, const auto& open_port) {
-    try {
-      if (allowed_.has(id) && !failures.transports.has(id)) open_port();
-    } catch (const Failure& failure) {
-      failures.add(id, failure.what());
-    }
-  };
-
-  if (place_.node_processes > 1)
-    attempt(TransportId::shm, [&] { ports.local = shared_memory_.open_local(card.address); });
+  if (place_.node_processes > 1 && allowed_.has(TransportId::shm)) {
+    attempt(TransportId::shm, failures,
+            [&] { ports.local = shared_memory_.open_local(card.address); });
+  }
   if (!ports.local) ports.local = own_memory_.open_local(card.address);
   ports.local->describe(card);
 
-  Transport* const base = find(TransportId::mpi);
-  const PortRequest request{card.address, home, &ports.local->doorbell(),
-                            base != nullptr ? base->presence() : nullptr};
   for (const TransportId id : all_transports) {
     if (traits_of(id).locality != Locality::job) continue;
-    Transport* const transport = find(id);
-    if (transport == nullptr) {
-      card.transports.remove(id);
-      continue;
-    }
-    attempt(id, [&] {
-      ports.remote.push_back({id, transport->open(request)});
-      ports.remote.back().port->describe(card);
-      if (transport->polling() != Polling::none) ports.polled.add(id);
+    card.transports.remove(id);
+    if (allowed_.has(id) && find(id) != nullptr) ports.unopened.add(id);
+  }
+  ports.home = home;
+  open_remote(ports, failures);
+  return ports;
+}
+
+// A transport that fails stays in the card until all processes have agreed to drop it.
+void Transports::open_remote(Ports& ports, TransportFailures& failures) {
+  Card& card = ports.card;
+  Transport* const base = find(TransportId::mpi);
+  const PortRequest request{card.address, ports.home, &ports.local->doorbell(),
+                            base != nullptr ? base->presence() : nullptr};
+  for (const TransportId id : all_transports) {
+    const auto first_choice = traits_of(id).substitutes;
+    if (!ports.unopened.has(id) || (first_choice && card.transports.has(*first_choice))) continue;
+    ports.unopened.remove(id);
+    card.transports.add(id);
+    if (first_choice) card.clear_port_address(*first_choice);
+    attempt(id, failures, [&] {
+      Transport& transport = *find(id);
+      std::unique_ptr<Port> port = transport.open(request);
+      if (!port) return card.transports.remove(id);
+      port->describe(card);
+      ports.remote.push_back({id, std::move(port)});
+      if (transport.polling() != Polling::none) ports.polled.add(id);
     });
   }
-  return ports;
 }
 
 void Transports::check_reach(TransportId id, const Card& own, const Card& peer) {
@@ -111,10 +136,18 @@ void Transports::check_reach(TransportId id, const Card& own, const Card& peer) 
 }
 
 bool Transports::serve(bool all) {
+  TransportSet chosen;
+  for_each([&](TransportId id, const Transport& transport) {
+    if (all || transport.polling() != Polling::none) chosen.add(id);
+  });
+  return serve(chosen);
+}
+
+bool Transports::serve(TransportSet chosen) {
   bool worked = false;
-  for_each([&](TransportId, Transport& transport) {
+  for_each([&](TransportId id, Transport& transport) {
     try {
-      if (all || transport.polling() != Polling::none) worked |= transport.serve();
+      if (chosen.has(id)) worked |= transport.serve();
     } catch (const std::bad_alloc&) {
       // The transport has lost nothing, and the next call tries again.
     }

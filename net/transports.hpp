@@ -20,6 +20,7 @@ struct RemotePort {
 struct Ports {
   void close(TransportId id) {
     card.transports.remove(id);
+    unopened.remove(id);
     std::erase_if(remote, [&](const RemotePort& open) { return open.transport == id; });
   }
 
@@ -27,7 +28,9 @@ struct Ports {
   // Open even if no local transport is allowed, since it holds the doorbell that the others ring.
   std::unique_ptr<local::LocalPort> local;
   std::vector<RemotePort> remote;
-  TransportSet polled;  // those whose traffic arrives only while a thread serves them
+  TransportSet polled;    // those whose traffic arrives only while a thread serves them
+  TransportSet unopened;  // substitutes, which wait for another transport to fail
+  int home = 0;
 };
 
 // The transports that failed while endpoints were being made, and why the first one did.
@@ -53,11 +56,15 @@ class Transports {
 
   // For a new endpoint. A transport that fails is left out and noted.
   Ports open(int home, TransportFailures& failures);
+  // After a transport has been closed: opens its substitute, and changes the card.
+  void open_remote(Ports& ports, TransportFailures& failures);
   // Throws Failure if that transport could not carry traffic between the two.
   void check_reach(TransportId id, const Card& own, const Card& peer);
 
   // For waiting threads: serves the transports that must be polled, and with `all` the others too.
   bool serve(bool all = false);
+  // Serves just those, so that an endpoint which does not use the base stays off its lock.
+  bool serve(TransportSet chosen);
   Polling polling(TransportSet used) const;
 
   // For the progress thread.

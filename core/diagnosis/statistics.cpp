@@ -51,7 +51,7 @@ struct Counts {
     add("registrations", ports.registrations,
         "Buffers that the endpoint has registered with an adapter");
     add("dropped_packets", ports.dropped_packets,
-        "Packets that the endpoint has dropped, having given up their peer");
+        "Arrivals that were malformed, or from another job or an unknown sender");
     add("failovers", ports.failovers,
         "Times that the endpoint has moved traffic to another adapter");
     return all;
@@ -105,11 +105,13 @@ void record_statistics(Endpoint& endpoint) {
   if (ledger().lines.size() >= most_lines && !finalizing) return ledger().rest.add(endpoint);
   Counts counts;
   counts.add(endpoint);
+  const auto or_none = [](const std::string& name) { return name.empty() ? "none" : name; };
   const net::Address address = endpoint.card().address;
   ledger().lines[address] =
-      fmt::format("endpoint {}: cores={} adapter={} {}", static_cast<std::uint32_t>(address) - 1,
-                  cores_of(endpoint.home()),
-                  counts.ports.device.empty() ? "none" : counts.ports.device, counts.describe());
+      fmt::format("endpoint {}: cores={} adapter={} {} provider={} domain={}",
+                  static_cast<std::uint32_t>(address) - 1, cores_of(endpoint.home()),
+                  or_none(counts.ports.device), counts.describe(), or_none(counts.ports.provider),
+                  or_none(counts.ports.domain));
 }
 
 void print_statistics() {

@@ -45,6 +45,9 @@ bool Endpoint::deliver(net::Address from, const net::Envelope& envelope,
 
 void Endpoint::lost(net::Address address, const std::string& reason) {
   Peer* peer = peers_.find(address);
+  // A receive may wait for a peer to which nothing was ever sent.
+  if (const net::Contact contact = peer == nullptr ? net::find_card(address) : nullptr)
+    peer = &peers_.get(contact);
   if (peer == nullptr || peer->lost()) return;
   peers_.mark_lost(*peer, reason);
   sender_.schedule(*peer);
@@ -103,7 +106,7 @@ bool Endpoint::poll_ports(bool sweep) {
 }
 
 bool Endpoint::progress_fully(bool sweep) {
-  if (!polled_transports().empty()) transports_.serve();
+  if (!polled_transports().empty()) transports_.serve(polled_transports());
   bool worked = false;
   {
     const Guard guard(lock_);

@@ -99,6 +99,10 @@ class Creation {
     }
     for (int index = 0; index < arguments_.count; ++index)
       ports_.push_back(open_ports(home_of(index), failures_));
+    pack_cards();
+  }
+
+  void pack_cards() {
     net::CardTable::Packer packer;
     for (const net::Ports& ports : ports_) {
       const bool first = &ports == ports_.data();
@@ -176,6 +180,17 @@ class Creation {
                                               runtime().place().node);
   }
 
+  // Some transports open only in place of one that has been dropped, so all cards go round again.
+  void substitute_ports() {
+    attempt([&] {
+      for (net::Ports& ports : ports_) open_substitutes(ports, failures_);
+      pack_cards();
+    });
+    const std::vector<int> sizes = gather_one(static_cast<int>(packed_cards_.size()));
+    for (int caller = 0; caller < callers(); ++caller) infos_[caller].card_bytes = sizes[caller];
+    exchange_cards();
+  }
+
   void check_peers() {
     if (ports_.empty()) return;
     std::vector<net::Card> own;
@@ -235,16 +250,17 @@ class Creation {
       return std::ranges::none_of(statuses, &CallerStatus::awaits_probes);
     }
     error_.reset();
-    fallback_reason_ = hear(statuses, has_failed)->what();
+    if (!fallback_reason_.empty()) fallback_reason_ += "; then ";
+    fallback_reason_ += hear(statuses, has_failed)->what();
     for (const net::TransportId transport : net::all_transports) {
       const auto failed_here = [&](const CallerStatus& status) {
         return status.failed.has(transport);
       };
       if (std::none_of(statuses.begin(), statuses.end(), failed_here)) continue;
       for (net::Ports& ports : ports_) ports.close(transport);
-      cards_->drop(transport);
     }
     failures_ = {};
+    substitute_ports();
     probed_cards_.clear();
     probed_for_ = {};
     awaits_probes_ = false;

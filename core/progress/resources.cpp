@@ -96,6 +96,11 @@ net::Ports open_ports(int home, net::TransportFailures& failures) {
   return ports;
 }
 
+void open_substitutes(net::Ports& ports, net::TransportFailures& failures) {
+  const threads::MemoryAtHome memory(resources().topology, ports.home);
+  transports().open_remote(ports, failures);
+}
+
 // A process's first card speaks for its others, since that process compares them all with our
 // first. On this node each has a mailbox of its own to map.
 void check_reach(std::span<const net::Card> own, const net::CardTable& peers,

@@ -31,6 +31,8 @@ void destroy_transports();
 
 // Opens a new endpoint's ports, with their memory on the NUMA node of its home.
 net::Ports open_ports(int home, net::TransportFailures& failures);
+// Opens those that take the place of ports which have been closed.
+void open_substitutes(net::Ports& ports, net::TransportFailures& failures);
 
 // Checks that each of `own`, which were made together, can reach the peers. Throws
 // MPIX_ERR_ENDPOINTS if no transport leads there, and notes the transport that should but fails.

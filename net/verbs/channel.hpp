@@ -14,15 +14,13 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <optional>
 #include <utility>
 
+#include "net/clock.hpp"
 #include "net/verbs/packet_pool.hpp"
 
 namespace mpix::net::verbs {
-
-using Time = std::chrono::milliseconds;
 
 enum class Route : std::uint8_t { datagram, connection };
 

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <ctime>
 
 namespace mpix::net::verbs {
 namespace {
@@ -25,12 +24,6 @@ void sweep(std::vector<PeerLink*>& links, Stays stays) {
 }
 
 }  // namespace
-
-Time coarse_now() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return Time(now.tv_sec * 1000 + now.tv_nsec / 1'000'000);
-}
 
 EndpointPort::EndpointPort(Adapter& home, Adapter* standby, const Options& options,
                            const PortRequest& request, Keys keys)

@@ -2,8 +2,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
+#include "net/probe_ring.hpp"
 #include "net/verbs/endpoint_port.hpp"
 
 namespace mpix::net::verbs {
@@ -38,33 +38,16 @@ void EndpointPort::take_probe(const Header& header) {
   }
 }
 
-// The first endpoint on each port of each node stands for that port. These form a ring, in which
-// each tries those near it, which are more than a node has. Fabrics that do not reach each other
-// must meet somewhere in it.
 void EndpointPort::choose_neighbours(std::span<const net::Card> cards) {
   neighbours_.emplace();
-  std::set<std::pair<Process, Location::Id>> ports;
-  std::vector<const net::Card*> ring;
-  for (const net::Card& card : cards) {
+  const auto port_of = [](const net::Card& card) {
     const RailAddress home = address_of(card).home();
-    if (card.transports.has(TransportId::verbs) && home.exists() &&
-        ports.emplace(card.node, home.location.id()).second) {
-      ring.push_back(&card);
-    }
-  }
-  // The two sides of an intercommunicator list the cards in different orders.
-  std::ranges::sort(ring, {},
-                    [](const net::Card* card) { return std::pair(card->node, card->address); });
-  const std::size_t own = std::ranges::find(ring, address_, &net::Card::address) - ring.begin();
-  for (std::size_t i = 0; i < ring.size() && own < ring.size(); ++i) {
-    const std::size_t apart = std::max(i, own) - std::min(i, own);
-    if (apart == 0 || std::min(apart, ring.size() - apart) > probe_reach ||
-        route(*ring[own], *ring[i]) != TransportId::verbs) {
-      continue;
-    }
+    return home.exists() ? std::optional(home.location.id()) : std::nullopt;
+  };
+  for (const net::Card* card : neighbours_to_probe(cards, address_, TransportId::verbs, port_of)) {
     Neighbour& neighbour = neighbours_->emplace_back();
-    neighbour.address = ring[i]->address;
-    neighbour.port = address_of(*ring[i]);
+    neighbour.address = card->address;
+    neighbour.port = address_of(*card);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "net/log.hpp"
+#include "net/silence.hpp"
 #include "net/verbs/channel.hpp"
 #include "net/verbs/exposures.hpp"
 #include "net/verbs/operations.hpp"
@@ -15,9 +16,6 @@
 namespace mpix::net::verbs {
 
 class EndpointPort;
-
-// Moves every 1 to 10 ms, and costs a few loads.
-Time coarse_now();
 
 class PeerLink final : public Link, Channel::Ends, Connection::User, ControlSender {
  public:
@@ -164,7 +162,6 @@ class PeerLink final : public Link, Channel::Ends, Connection::User, ControlSend
 
   // peer_link_timers.cpp
   bool is_fresh() const { return life_ == Life::open && !channel_.was_used(); }
-  void inquire();
   void close(Life life);
 
   EndpointPort& port_;
@@ -199,8 +196,7 @@ class PeerLink final : public Link, Channel::Ends, Connection::User, ControlSend
   std::unique_ptr<Connected> connected_;
   std::array<Path, 2> paths_;  // to each of the peer's rails
   std::uint64_t reported_drops_ = 0;
-  Presence::Question question_;  // whether the peer has closed
-  Time waited_at_question_{};
+  Inquiry inquiry_;
   const char* fault_ = nullptr;  // the latest call that failed, and why
   const char* fault_cause_ = nullptr;
 };

@@ -7,20 +7,18 @@
 namespace mpix::net::verbs {
 namespace {
 
-// A peer that has gone answers no goodbye. Each probe meanwhile repeats the last acknowledgement.
-constexpr Time goodbye_patience{1000};
-// After this much silence, the peer's process is asked whether the peer has closed. One that has
-// been heard would have said goodbye, so it is more likely to be slow.
-constexpr Time first_contact_patience{25};
-constexpr Time later_patience{500};
-// After this much, the peer is also sought on its other rail, and again as often.
+// After this much silence, the peer is also sought on its other rail, and again as often.
 constexpr Time search_patience{100};
 
 }  // namespace
 
 bool PeerLink::tick(Time now) {
   channel_.tick(now);
-  inquire();
+  if (inquiry_.finds_closed({port_.presence_, port_.address_, port_}, address(), channel_.waited(),
+                            channel_.has_heard()) &&
+      life_ < Life::closed) {
+    close(Life::closed);
+  }
   if (life_ == Life::leaving) {
     if (channel_.waited() >= goodbye_patience) close(Life::closed);
   } else if (port_.timeout_ != Time{} && channel_.waited() >= port_.timeout_) {
@@ -38,30 +36,6 @@ bool PeerLink::tick(Time now) {
   if (rc_ != Rc::ready || !queues_->should_signal_tail(*connected_queue_)) return false;
   signal_next_ = true;
   return !channel_.send_status(Route::connection);
-}
-
-// A peer that closed before it had heard of this endpoint has said no goodbye, and its QP is gone.
-// The questions come at growing intervals, and one at a time.
-void PeerLink::inquire() {
-  if (question_) {
-    const Presence::Answer answer = question_->load();
-    if (answer == Presence::Answer::awaited) return;
-    question_.reset();
-    if (answer == Presence::Answer::closed && life_ < Life::closed) return close(Life::closed);
-  }
-  const Time waited = channel_.waited();
-  if (waited < waited_at_question_) waited_at_question_ = {};
-  const Time patience = channel_.has_heard() ? later_patience : first_contact_patience;
-  if (port_.presence_ == nullptr || waited < std::max(patience, 2 * waited_at_question_)) return;
-  net::Card own;
-  own.address = port_.address_;
-  port_.describe(own);
-  try {
-    question_ = port_.presence_->ask(own, address());
-    waited_at_question_ = waited;
-  } catch (const std::bad_alloc&) {
-    return;  // the next tick asks again
-  }
 }
 
 // The goodbye goes only when all else is acknowledged: the peer may vanish as soon as it hears it.
@@ -111,14 +85,8 @@ void PeerLink::report_loss(Receiver& receiver) {
   const std::string reason =
       fmt::format("verbs on {} cannot reach an endpoint of process {}: {}",
                   queues_->adapter().name(), static_cast<int>(process_of(address())), cause);
-  // Small sends complete before they are acknowledged, so no request is left to carry this error.
-  if (const std::uint64_t dropped = channel_.dropped() - reported_drops_; dropped > 0) {
-    warn(fmt::format(
-        "process {} drops {} unacknowledged packet{}, so messages whose sends have completed "
-        "may be lost: {}",
-        static_cast<int>(process_of(port_.address_)), dropped, dropped == 1 ? "" : "s", reason));
-    reported_drops_ += dropped;
-  }
+  warn_of_dropped_packets(port_.address_, channel_.dropped() - reported_drops_, reason);
+  reported_drops_ = channel_.dropped();
   receiver.lost(address(), reason);
   loss_unreported_ = false;
 }

@@ -11,7 +11,6 @@
 #include "net/log.hpp"
 #include "net/verbs/discovery.hpp"
 #include "net/verbs/endpoint_port.hpp"
-#include "threads/topology.hpp"
 
 namespace mpix::net::verbs {
 namespace {
@@ -19,7 +18,9 @@ namespace {
 class AdapterTransport final : public Transport {
  public:
   AdapterTransport(Options options, Neighbourhood neighbourhood, std::uint64_t memlock)
-      : options_(std::move(options)), neighbourhood_(std::move(neighbourhood)) {
+      : options_(std::move(options)),
+        node_processes_(neighbourhood.processes),
+        nearest_(std::move(neighbourhood)) {
     try {
       Discovery found = discover_adapters(options_, memlock);
       adapters_ = std::move(found.adapters);
@@ -57,6 +58,7 @@ class AdapterTransport final : public Transport {
                               static_cast<int>(process_of(peer.address)), mismatch));
   }
 
+  bool is_usable() const override { return problem_.empty(); }
   int descriptor() const override { return events_; }
 
   bool serve() override {
@@ -103,7 +105,7 @@ class AdapterTransport final : public Transport {
     }
     // All of a process's endpoints may be nearest to the same adapter, so each must hold them.
     for (const auto& adapter : adapters_) {
-      EndpointCap cap = cap_endpoints(options_, adapter->limits(), neighbourhood_.processes);
+      EndpointCap cap = cap_endpoints(options_, adapter->limits(), node_processes_);
       if (cap.endpoints < cap_.endpoints) cap_ = std::move(cap);
     }
   }
@@ -117,19 +119,15 @@ class AdapterTransport final : public Transport {
     std::vector<Adapter*> up;
     std::ranges::copy_if(choices, std::back_inserter(up), &Adapter::up);
     if (!up.empty()) choices = std::move(up);
-    if (choices.size() < 2) return choices.empty() ? nullptr : choices.front();
+    if (choices.empty()) return nullptr;
     std::vector<std::string> devices(choices.size());
     std::ranges::transform(choices, devices.begin(), &Adapter::device);
-    std::call_once(topology_read_, [&] {
-      topology_ = threads::NodeTopology::of_process(threads::NodeTopology::Devices::find);
-      if (!neighbourhood_.cores.empty()) topology_ = topology_->confined_to(neighbourhood_.cores);
-    });
-    return choices[topology_->device_for(home, devices, neighbourhood_.index,
-                                         neighbourhood_.processes)];
+    return choices[nearest_.among(devices, home)];
   }
 
   Options options_;
-  Neighbourhood neighbourhood_;
+  int node_processes_;
+  NearestDevice nearest_;
   std::vector<std::unique_ptr<Adapter>> adapters_;
   std::string problem_;
   EndpointCap cap_;
@@ -137,8 +135,6 @@ class AdapterTransport final : public Transport {
   std::uint32_t queue_key_ = 0;
   std::atomic<std::uint32_t> next_key_{0};
   std::atomic<bool> warned_of_cq_{false};
-  std::once_flag topology_read_;
-  std::optional<threads::NodeTopology> topology_;
 };
 
 }  // namespace

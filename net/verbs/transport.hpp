@@ -5,19 +5,13 @@
 #include <memory>
 #include <vector>
 
+#include "net/nearest_device.hpp"
 #include "net/transport.hpp"
 #include "net/verbs/resources.hpp"
 
 namespace mpix::net::verbs {
 
 class Adapter;
-
-// Where the process stands on its node.
-struct Neighbourhood {
-  int processes = 1;
-  int index = 0;
-  std::vector<int> cores = {};  // its hardware threads; empty for those that the launcher gave
-};
 
 struct AdapterReport {
   std::string name;  // "device:port"

@@ -230,11 +230,12 @@ RANKS_TEST(Communicator, Hints) {
 
 RANKS_TEST(Communicator, InfoTellsTheTransports, .endpoints_only = true) {
   const char* const setting = getenv("MPIX_TRANSPORTS");
-  const std::string allowed = setting != nullptr ? setting : "thread,shm,verbs,mpi";
+  const std::string allowed = setting != nullptr ? setting : "thread,shm,verbs,ofi,mpi";
   const std::string to_self = hint(split(comm, rank, 0), "mpix_transports");
   EXPECT_EQ(to_self, allowed.substr(0, allowed.find(',')));
   EXPECT_EQ(hint(comm, "mpix_transports").find(to_self), 0U);
   EXPECT_EQ(hint(comm, "mpix_device") == "none", hint(comm, "mpix_queue_pairs") == "0");
+  if (to_self == "ofi") EXPECT_NE(hint(comm, "mpix_provider"), "none");
 }
 
 RANKS_TEST(Communicator, BadArguments) {

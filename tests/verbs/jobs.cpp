@@ -1,5 +1,5 @@
-// Small MPI jobs that show the verbs transport from outside. Each prints what it saw, and its
-// caller judges that. One thread drives all of a process's endpoints.
+// Small MPI jobs that show the verbs and ofi transports from outside. Each prints what it saw, and
+// its caller judges that. One thread drives all of a process's endpoints.
 //
 //   verbs_jobs JOB ENDPOINTS, where main() lists the jobs
 #include <mpix/endpoints.h>
@@ -10,6 +10,8 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -94,23 +96,24 @@ std::string kernel_count() {
          " CQ";
 }
 
+std::string info_value(MPI_Comm comm, const char* key) {
+  MPI_Info info = MPI_INFO_NULL;
+  MPI_Comm_get_info(comm, &info);
+  std::array<char, 100> text{};
+  int found = 0;
+  MPI_Info_get(info, key, text.size() - 1, text.data(), &found);
+  MPI_Info_free(&info);
+  return text.data();
+}
+
 // The same count, from MPI_Comm_get_info, which must also name a device of the kernel's.
 std::string own_count(const Handles& handles) {
   int queue_pairs = 0;
   for (const MPI_Comm handle : handles) {
-    MPI_Info info = MPI_INFO_NULL;
-    MPI_Comm_get_info(handle, &info);
-    const auto value = [&](const char* key) {
-      std::string text(100, 0);
-      int found = 0;
-      MPI_Info_get(info, key, 99, text.data(), &found);
-      return std::string(text.c_str());
-    };
-    const std::string device = value("mpix_device");
+    const std::string device = info_value(handle, "mpix_device");
     const std::string folder = "/sys/class/infiniband/" + device.substr(0, device.find(':'));
     if (device.empty() || access(folder.c_str(), F_OK) != 0) return "no device " + device;
-    queue_pairs += std::stoi(value("mpix_queue_pairs"));
-    MPI_Info_free(&info);
+    queue_pairs += std::stoi(info_value(handle, "mpix_queue_pairs"));
   }
   const std::size_t rails =
       handles.size() * (access("/sys/class/infiniband/rxe1", F_OK) == 0 ? 2 : 1);
@@ -133,6 +136,22 @@ void census(Handles& handles) {
   say("freed: " + left);
 }
 
+void on_interrupt(int /*signal*/) { std::_Exit(EXIT_FAILURE); }
+
+// Tells the provider, how many copies of libfabric the process has, and whether loading one has
+// left the program's signal handler in place.
+void fabric(Handles& handles) {
+  if (!pass_round(handles, 1) || !pass_round(handles, 200'000)) return say("wrong");
+  std::set<std::string> copies;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find("/libfabric.so") != std::string::npos) copies.insert(line.substr(line.find('/')));
+  }
+  const bool kept = std::signal(SIGINT, SIG_DFL) == on_interrupt;
+  say("provider " + info_value(handles[0], "mpix_provider") + ", " + std::to_string(copies.size()) +
+      " loaded, handlers " + (kept ? "kept" : "lost"));
+}
+
 // Rank 1 stays out of MPI for longer than MPIX_VERBS_TIMEOUT, which the caller makes 2 s.
 void computing(Handles& handles) {
   bool right = true;
@@ -148,7 +167,14 @@ void computing(Handles& handles) {
 }
 
 int errors = 0;
-void count_error(MPI_Comm*, int*, ...) { ++errors; }
+void count_error(MPI_Comm* /*comm*/, int* /*code*/, ...) { ++errors; }
+
+void count_errors_of(MPI_Comm comm) {
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_create_errhandler(count_error, &handler);
+  MPI_Comm_set_errhandler(comm, handler);
+  MPI_Errhandler_free(&handler);
+}
 
 // Process 1 stops altogether, until process 0 has given up on it.
 void with_stopped_peer(Handles& handles, bool after_small_send) {
@@ -160,10 +186,7 @@ void with_stopped_peer(Handles& handles, bool after_small_send) {
   }
   const std::string has_stopped = "grep -q '^State:.T' /proc/" + std::to_string(pid) + "/status";
   while (std::system(has_stopped.c_str()) != 0) usleep(1000);
-  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-  MPI_Comm_create_errhandler(count_error, &handler);
-  MPI_Comm_set_errhandler(handles[0], handler);
-  MPI_Errhandler_free(&handler);
+  count_errors_of(handles[0]);
   if (after_small_send) MPI_Send(&pid, 1, MPI_INT, 1, 0, handles[0]);
   const int code = after_small_send ? MPI_Probe(1, 0, handles[0], MPI_STATUS_IGNORE)
                                     : MPI_Ssend(&pid, 1, MPI_INT, 1, 0, handles[0]);
@@ -173,6 +196,23 @@ void with_stopped_peer(Handles& handles, bool after_small_send) {
 
 void stopped(Handles& handles) { with_stopped_peer(handles, false); }
 void dropped(Handles& handles) { with_stopped_peer(handles, true); }
+
+// Process 1 dies after one message, while process 0 waits for a second. Neither can finalize.
+void killed(Handles& handles) {
+  int value = 0;
+  if (rank_in(MPI_COMM_WORLD) == 1) {
+    MPI_Send(&value, 1, MPI_INT, 0, 0, handles[0]);
+    MPI_Barrier(MPI_COMM_WORLD);
+    std::_Exit(EXIT_SUCCESS);
+  }
+  count_errors_of(handles[0]);
+  MPI_Recv(&value, 1, MPI_INT, 1, 0, handles[0], MPI_STATUS_IGNORE);
+  MPI_Barrier(MPI_COMM_WORLD);
+  const int code = MPI_Recv(&value, 1, MPI_INT, 1, 0, handles[0], MPI_STATUS_IGNORE);
+  std::printf("%d error: %s\n", errors, string_of(code).c_str());
+  std::fflush(stdout);
+  std::_Exit(EXIT_SUCCESS);
+}
 
 // Rank 0 is in MPI_Finalize by the time that rank 1 asks for the data, which needs the sender.
 void finalizing(Handles& handles) {
@@ -296,7 +336,8 @@ int main(int argc, char** argv) {
   const std::vector<std::pair<std::string, void (*)(Handles&)>> jobs{
       {"ring", ring},       {"census", census},       {"computing", computing},
       {"stopped", stopped}, {"dropped", dropped},     {"finalizing", finalizing},
-      {"freed", freed},     {"forgotten", forgotten}, {"speed", speed}};
+      {"freed", freed},     {"forgotten", forgotten}, {"speed", speed},
+      {"fabric", fabric},   {"killed", killed}};
   const auto job =
       std::ranges::find_if(jobs, [&](auto& each) { return argc == 3 && each.first == argv[1]; });
   if (job == jobs.end() || std::atoi(argv[2]) < 1) {
@@ -307,6 +348,7 @@ int main(int argc, char** argv) {
   }
   MPI_Init(&argc, &argv);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  std::signal(SIGINT, on_interrupt);
   Handles handles(std::atoi(argv[2]));
   const int code = MPIX_Comm_create_endpoints(MPI_COMM_WORLD, static_cast<int>(handles.size()),
                                               MPI_INFO_NULL, handles.data());

@@ -140,6 +140,7 @@ void get_info(Communicator& communicator, MPI_Info* result) {
   const net::PortReport report = report_of(communicator.endpoint());
   set("mpix_transports", transports_of(communicator));
   set("mpix_device", report.device.empty() ? "none" : report.device);
+  set("mpix_provider", report.provider.empty() ? "none" : report.provider);
   set("mpix_queue_pairs", std::to_string(report.queue_pairs));
 }
 

@@ -43,6 +43,13 @@ Node::Node(const core::Settings& settings, int processes)
   net::JobPlace place;
   place.node_processes = processes;
   place.processes = 2 * processes;  // a job that needs the network
+  if (!settings.transports.has(net::TransportId::ofi)) {
+    fabric.reason = "MPIX_TRANSPORTS leaves out ofi";
+  } else if (settings.transports.has(net::TransportId::verbs) && !adapters.usable.empty()) {
+    fabric.reason = "verbs comes first";
+  } else {
+    fabric = net::ofi::survey({settings.ofi, settings.transports, place, topology.allowed()});
+  }
   net::Transports transports;
   transports.start_devices(settings, place, topology.allowed());
   limit = core::endpoint_limit(settings, topology.hardware_threads(), processes,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/settings.hpp"
+#include "net/ofi/transport.hpp"
 #include "net/verbs/discovery.hpp"
 #include "net/verbs/transport.hpp"
 #include "threads/topology.hpp"
@@ -23,6 +24,7 @@ struct Node {
   threads::NodeTopology topology{threads::NodeTopology::Devices::find};
   std::string base;
   Adapters adapters;
+  net::ofi::Verdict fabric;
   int processes;
   net::EndpointCap limit;
   int advised = 0;

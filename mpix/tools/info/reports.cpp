@@ -111,6 +111,9 @@ Json node_json(const Node& node) {
       devices.push_back(device);
   }
   json["device_problem"] = node.adapters.problem.empty() ? Json() : Json(node.adapters.problem);
+  json["provider"] = node.fabric.provider.empty() ? Json() : Json(node.fabric.provider);
+  json["provider_domains"] = node.fabric.domains;
+  json["provider_problem"] = node.fabric.reason.empty() ? Json() : Json(node.fabric.reason);
   json["memlock"] = memlock_json(net::verbs::memlock_limit());
   json["processes_per_node"] = node.processes;
   json["endpoints"] = node.limit.endpoints;
@@ -200,12 +203,15 @@ void print_node(const Node& node, bool as_json) {
     row("RDMA device", fmt::format("{} is not used: {}", name, reason));
   if (!adapters.problem.empty()) row("Jobs fall back", adapters.problem);
   if (adapters.usable.empty() && adapters.unused.empty()) {
-    row("RDMA device", "none; other nodes are reached through the base");
+    row("RDMA device", "none");
   }
+  for (const std::string& domain : node.fabric.domains)
+    row("libfabric provider", fmt::format("{} on {}", node.fabric.provider, domain));
+  if (node.fabric.provider.empty()) row("libfabric provider", "none: " + node.fabric.reason);
   row("memlock", size_text(net::verbs::memlock_limit()));
   row("MPIX_ENDPOINTS", fmt::format("{}: {}", node.limit.endpoints, node.limit.reason));
-  if (!adapters.usable.empty())
-    row("", "In a job on one node, neither the adapter nor memlock lowers it.");
+  if (!adapters.usable.empty() || !node.fabric.provider.empty())
+    row("", "In a job on one node, no limit of the network lowers it.");
   row("MPIX_ENDPOINTS_ADVISED", fmt::format("{}", node.advised));
 
   say("\nSettings");

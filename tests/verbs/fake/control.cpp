@@ -1,4 +1,5 @@
 // The fake device's description and failures, and the calls that ask about it.
+#include <dlfcn.h>
 #include <endian.h>
 #include <sys/resource.h>
 
@@ -217,8 +218,17 @@ __attribute__((no_sanitize("address", "thread", "undefined"))) int getrlimit(
 
 ibv_device** ibv_get_device_list(int* count) {
   auto** const list = new ibv_device* [world().devices.size() + 1] {};
-  *count = 0;
-  for (Device& device : world().devices) list[(*count)++] = &device;
+  // These two would pass the devices to calls of the real libibverbs.
+  Dl_info caller{};
+  const std::string_view name =
+      dladdr(__builtin_return_address(0), &caller) != 0 ? caller.dli_fname : "";
+  const bool is_hidden = name.find("/libfabric") != std::string_view::npos ||
+                         name.find("/librdmacm") != std::string_view::npos;
+  int found = 0;
+  for (Device& device : world().devices) {
+    if (!is_hidden) list[found++] = &device;
+  }
+  if (count != nullptr) *count = found;
   return list;
 }
 
