@@ -251,6 +251,26 @@ class PersistentCollective final : public Persistent {
   wait.await_resume();
 }
 
+template <class Combine>
+[[gnu::always_inline]] inline bool allreduce_in_cells(Communicator& communicator,
+                                                      const std::byte* from, const Buffer& into,
+                                                      const Combine& combine) {
+  const std::size_t bytes = into.bytes();
+  TeamSync* sync = bytes <= SyncCell::room ? sync_at_once(communicator) : nullptr;
+  if (sync == nullptr || sync->size() == 1) return false;
+  communicator.collectives->next_tag();
+  copy_bytes(sync->open(Purpose::reduce, bytes).data, from, bytes);
+  sync->post(0, [&](std::span<const int> children, SyncCell& group) {
+    fold_cells(*sync, children, 0, group.data, into.count, combine);
+  });
+  sync->forget_noted();
+  wait_for(communicator, sync->all());
+  if (same_sizes(*sync, sync->top()))
+    fold_cells(*sync, sync->top(), 0, into.origin, into.count, combine);
+  sync->throw_noted();
+  return true;
+}
+
 }  // namespace
 
 void perform(Communicator& communicator, const Operation& operation) {
@@ -276,19 +296,12 @@ bool barrier_at_once(Communicator& communicator) {
 
 bool allreduce_at_once(Communicator& communicator, const std::byte* from, const Buffer& into,
                        Kernel kernel) {
-  const std::size_t bytes = into.bytes();
-  TeamSync* sync = bytes <= SyncCell::room ? sync_at_once(communicator) : nullptr;
-  if (sync == nullptr || sync->size() == 1) return false;
-  communicator.collectives->next_tag();
-  copy_bytes(sync->open(Purpose::reduce, bytes).data, from, bytes);
-  sync->post(0, [&](std::span<const int> children, SyncCell& group) {
-    fold_cells(*sync, children, 0, group.data, into.count, kernel);
-  });
-  sync->forget_noted();
-  wait_for(communicator, sync->all());
-  if (same_sizes(*sync)) fold_cells(*sync, sync->top(), 0, into.origin, into.count, kernel);
-  sync->throw_noted();
-  return true;
+  return allreduce_in_cells(communicator, from, into, kernel);
+}
+
+bool allreduce_at_once(Communicator& communicator, const std::byte* from, const Buffer& into,
+                       const Reduction& reduction) {
+  return allreduce_in_cells(communicator, from, into, combiner_of(reduction));
 }
 
 Task collective(Communicator& communicator, Operation operation) {

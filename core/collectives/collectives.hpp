@@ -15,6 +15,8 @@ bool barrier_at_once(Communicator& communicator);
 // For a built-in type.
 bool allreduce_at_once(Communicator& communicator, const std::byte* from, const Buffer& into,
                        Kernel kernel);
+bool allreduce_at_once(Communicator& communicator, const std::byte* from, const Buffer& into,
+                       const Reduction& reduction);
 
 // The nonblocking form, for launch(), run() or co_await. The collective takes its place in the
 // communicator's order now, not when the task first runs. Every task must be run, and those that

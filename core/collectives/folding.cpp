@@ -62,7 +62,7 @@ void note_other_size(TeamSync& sync) {
 }
 
 bool same_shapes(TeamSync& sync) {
-  if (!same_sizes(sync)) return false;
+  if (!same_sizes(sync, sync.top())) return false;
   const auto own = sync.cell(sync.member()).get<Operands>();
   for (int member = 0; member < sync.size(); ++member) {
     const auto theirs = sync.cell(member).get<Operands>();

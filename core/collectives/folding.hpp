@@ -39,25 +39,30 @@ class Folder {
   Scratch partial_[2];
 };
 
-// For two cells or more, if the kernel can read them. It takes pairs, and then pairs of those, so
+inline auto combiner_of(const Reduction& reduction) {
+  return [&reduction](auto... arguments) { reduction.combine(arguments...); };
+}
+
+// For two cells or more, if their data lies packed. It takes pairs, and then pairs of those, so
 // that a sum is rounded as recursive doubling rounds it.
-inline void fold_cells(const TeamSync& sync, std::span<const int> nodes, std::size_t offset,
-                       std::byte* result, std::size_t count, Kernel kernel) {
+template <class Combine>
+void fold_cells(const TeamSync& sync, std::span<const int> nodes, std::size_t offset,
+                       std::byte* result, std::size_t count, const Combine& combine) {
   const std::size_t half = std::bit_floor(nodes.size() - 1);
   alignas(std::max_align_t) std::byte spare[2][SyncCell::room];
   const auto side = [&](std::span<const int> part, std::byte* room) -> const std::byte* {
     if (part.size() == 1) return sync.cell(part[0]).data + offset;
-    fold_cells(sync, part, offset, room, count, kernel);
+    fold_cells(sync, part, offset, room, count, combine);
     return room;
   };
-  kernel(side(nodes.first(half), spare[0]), side(nodes.subspan(half), spare[1]), result, count);
+  combine(side(nodes.first(half), spare[0]), side(nodes.subspan(half), spare[1]), result, count);
 }
 
 void note_other_size(TeamSync& sync);
-// Once all have arrived: notes an error unless all have as many bytes as this member.
-[[gnu::always_inline]] inline bool same_sizes(TeamSync& sync) {
+// Notes an error unless these nodes, which have arrived, have as many bytes as this member.
+[[gnu::always_inline]] inline bool same_sizes(TeamSync& sync, std::span<const int> nodes) {
   const std::size_t bytes = sync.cell(sync.member()).bytes;
-  for (const int node : sync.top()) {
+  for (const int node : nodes) {
     if (sync.cell(node).bytes == bytes) [[likely]]
       continue;
     note_other_size(sync);

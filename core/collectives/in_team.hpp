@@ -24,9 +24,12 @@ void deliver(TeamSync& sync, const Buffer& from, const Buffer& into, int source)
 void check_fit(TeamSync& sync, std::size_t sent, std::size_t room, int source);
 void check_exact(TeamSync& sync, std::size_t sent, std::size_t room, int source);
 
-// Offsets count packed bytes. The lines of either side may lie in another core's cache.
-void copy_between(const Buffer& from, std::size_t from_offset, const Buffer& into,
+// Offsets count packed bytes. The first is for bytes that this core will read next, and the second
+// for those that another will.
+using Copy = void(const Buffer& from, std::size_t from_offset, const Buffer& into,
                   std::size_t into_offset, std::size_t bytes);
+Copy copy_for_self;
+Copy copy_for_other;
 
 // Data that goes from one member or everyone, to one member or everyone.
 struct Movement {

@@ -10,6 +10,8 @@ namespace {
 constexpr std::size_t page = 4096;
 // The rings of chunks of all members together, unless that leaves each too few.
 constexpr std::size_t ring_budget = 8 << 20;
+// Likewise, the pockets of one meeting.
+constexpr std::size_t pocket_budget = 128 << 10;
 
 std::size_t round_up(std::size_t bytes, std::size_t multiple) {
   return (bytes + multiple - 1) / multiple * multiple;
@@ -19,10 +21,11 @@ std::size_t round_up(std::size_t bytes, std::size_t multiple) {
 
 // A pocket holds an operand and a partial result for each level, or a table of the parts' offsets.
 Lane::Layout::Layout(const Team& team)
-    : chunks(
-          std::bit_floor(std::clamp<std::size_t>(ring_budget / chunk_bytes / team.size(), 4, 32))),
+    : chunks(std::bit_floor(
+          std::clamp<std::size_t>(ring_budget / chunk_bytes / team.size(), 4, 32))),
+      pocket_room(std::clamp(pocket_budget / team.size(), least_pocket_room, 4 * least_pocket_room)),
       pocket_bytes(round_up(
-          std::max(pocket_room * team.tree().height(), team.size() * sizeof(std::size_t)), page)),
+          std::max({pocket_room, least_pocket_room * team.tree().height(), team.size() * sizeof(std::size_t)}), page)),
       rings(round_up((2 + team.size() / 64) * sizeof(std::uint64_t), alignof(SyncRing))),
       arrivals(rings + team.tree().nodes() * sizeof(SyncRing)),
       chunk_states(arrivals + (team.tree().nodes() - team.size()) * sizeof(Arrivals)),
@@ -43,12 +46,11 @@ Lane::Lane(const Team& team, net::SharedHeap::Block block)
       memory_(std::move(block)),
       origin_(reinterpret_cast<std::uintptr_t>(memory_.get())) {}
 
-std::byte* Lane::pocket(int member, std::uint64_t meeting, std::size_t bytes) {
-  const std::size_t slot = meeting % lane_depth;
+std::byte* Lane::pocket(int member, std::size_t slot, std::size_t bytes) {
   if (shared()) return of_member(member + 1) - (slot + 1) * layout_.pocket_bytes;
   Pocket& pocket = pockets_[member * lane_depth + slot];
   if (bytes > pocket.bytes) [[unlikely]] {
-    const std::size_t lines = std::bit_ceil(bytes / sizeof(SyncCell) + 1);
+    const std::size_t lines = std::bit_ceil((bytes - 1) / sizeof(SyncCell) + 1);
     pocket = {std::make_unique<SyncCell[]>(lines), lines * sizeof(SyncCell)};
   }
   return reinterpret_cast<std::byte*>(pocket.lines.get());

@@ -12,7 +12,7 @@
 namespace mpix::core::collectives {
 
 // Meetings reuse their memory after this many.
-inline constexpr std::uint64_t lane_depth = 8;
+inline constexpr std::uint64_t lane_depth = 16;
 
 // Written by one rank. The rest is published by the stamp, and does not change after that.
 struct alignas(threads::cache_line) SyncCell {
@@ -55,14 +55,14 @@ class Lane {
  public:
   static constexpr std::size_t chunk_bytes = 16 * 1024;
   static constexpr std::size_t stage_bytes = 128 * 1024;
-  // The most data that a member leaves in a pocket.
-  static constexpr std::size_t pocket_room = 8 * 1024;
+  static constexpr std::size_t least_pocket_room = 8 * 1024;
 
   // Offsets from the start. Zeroed memory is a fresh lane.
   struct Layout {
     explicit Layout(const Team& team);
 
     std::size_t chunks;  // in each member's ring
+    std::size_t pocket_room;
     std::size_t pocket_bytes;
     std::size_t rings, arrivals, chunk_states, zeroed, results, members, member_bytes, total;
   };
@@ -72,15 +72,17 @@ class Lane {
 
   bool shared() const { return pockets_.empty(); }
 
+  // The most data that a member leaves in a pocket.
+  std::size_t pocket_room() const { return layout_.pocket_room; }
+
   // One word of flags, and then a bit for each member: see TeamSync::enlist().
   std::atomic<std::uint64_t>* watchers() const { return at<std::atomic<std::uint64_t>>(0); }
   SyncRing* rings() const { return at<SyncRing>(layout_.rings); }
   // Groups are numbered from 0 here.
   Arrivals& arrivals(int group) const { return at<Arrivals>(layout_.arrivals)[group]; }
 
-  // A *pocket* extends a member's cell, and is free whenever that is. Only that member may call
-  // this.
-  std::byte* pocket(int member, std::uint64_t meeting, std::size_t bytes);
+  // A *pocket* extends a member's cell. Each member has `lane_depth`, and alone may call this.
+  std::byte* pocket(int member, std::size_t slot, std::size_t bytes);
   // A place in a pocket, as every member understands it.
   std::uintptr_t name_of(const std::byte* place) const {
     return reinterpret_cast<std::uintptr_t>(place) - origin_;

@@ -49,8 +49,8 @@ class Stages {
     // The slice that this member folds itself need not be copied.
     const Slice own = scope_.scans() ? Slice{0, 0} : own_slice(chunk);
     for (const Slice part : {Slice{0, own.first}, Slice{own.end, items.count}})
-      copy_between(items, bytes(part.first), stage, bytes(part.first),
-                   bytes(part.end - part.first));
+      copy_for_other(items, bytes(part.first), stage, bytes(part.first),
+                     bytes(part.end - part.first));
   }
 
   // After it.
@@ -81,8 +81,8 @@ class Stages {
     const std::size_t end = std::min(start + items_, scope_.first + into_.count);
     if (first >= end) return;
     const std::uint64_t meeting = sync_.meeting() - 1;
-    copy_between(scope_.scans() ? operand_stage(sync_.member(), meeting) : result_stage(meeting),
-                 bytes(first - start), into_, bytes(first - scope_.first), bytes(end - first));
+    copy_for_self(scope_.scans() ? operand_stage(sync_.member(), meeting) : result_stage(meeting),
+                  bytes(first - start), into_, bytes(first - scope_.first), bytes(end - first));
   }
 
  private:
@@ -100,11 +100,13 @@ class Stages {
     return bytes_at(sync_.lane().result_stage(meeting), Lane::stage_bytes);
   }
 
-  // Folds a slice of a chunk, which begins at item `start` of the operands, into a stage.
+  // Folds a slice of a chunk, which begins at item `start` of the operands, into a stage. Others
+  // have read the stage's lines, and a kernel's stores would have to fetch each of them back.
   void fold(PartOf operands, int count, std::size_t start, Slice slice, const Buffer& stage) {
     slice.for_pieces(from_, [&](std::size_t first, const Buffer& model) {
-      folder_.fold_into(operands, count, start + first, model,
-                        stage.slice(bytes(first), model.bytes()), false);
+      const Buffer result = room_.like(model);
+      folder_.fold(operands, count, start + first, result);
+      copy_for_other(result, 0, stage, bytes(first), model.bytes());
     });
   }
 
@@ -114,6 +116,7 @@ class Stages {
   const Buffer& into_;
   const Scope& scope_;
   Folder folder_;
+  Scratch room_;
   std::size_t items_;  // in a chunk
   int first_sibling_ = sync_.member();
   std::vector<Buffer> siblings_;  // the operands of its clique

@@ -36,7 +36,7 @@ void Streams::write_chunk() {
   for (std::size_t filled = 0; filled < chunk.count && part_ < outgoing_.size();) {
     const Outgoing& next = outgoing_[part_];
     const std::size_t bytes = std::min(chunk.count - filled, next.part.bytes() - written_);
-    copy_between(next.part, written_, chunk, filled, bytes);
+    copy_for_other(next.part, written_, chunk, filled, bytes);
     readers += next.readers;
     filled += bytes;
     written_ += bytes;
@@ -59,9 +59,9 @@ void Streams::read_chunk(Incoming& incoming) {
   ChunkState& state = sync_.lane().chunk_state(incoming.writer, number);
   threads::prefetch_for_writing(&state);
   if (incoming.done < incoming.into.bytes()) {
-    copy_between(bytes_at(sync_.lane().chunk(incoming.writer, number), Lane::chunk_bytes), start,
-                 incoming.into, incoming.done,
-                 std::min(bytes, incoming.into.bytes() - incoming.done));
+    copy_for_self(bytes_at(sync_.lane().chunk(incoming.writer, number), Lane::chunk_bytes), start,
+                  incoming.into, incoming.done,
+                  std::min(bytes, incoming.into.bytes() - incoming.done));
   }
   incoming.done += bytes;
   threads::release_to_other_process();

@@ -32,9 +32,18 @@ struct Notice {
   std::uint64_t first_chunk = 0;
 };
 
+template <auto copy_run>
+void copy_by(const Buffer& from, std::size_t from_offset, const Buffer& into,
+             std::size_t into_offset, std::size_t bytes) {
+  if (bytes == 0) return;
+  if (!from.contiguous() || !into.contiguous()) [[unlikely]]
+    return copy_scattered(from, from_offset, into, into_offset, bytes);
+  copy_run(into.data() + into_offset, from.data() + from_offset, bytes);
+}
+
 void copy_what_fits(const Buffer& from, const Buffer& into) {
   if (from.origin == into.origin && from.type == into.type) return;
-  copy_between(from, 0, into, 0, std::min(from.bytes(), into.bytes()));
+  copy_for_self(from, 0, into, 0, std::min(from.bytes(), into.bytes()));
 }
 
 class Mover {
@@ -61,11 +70,11 @@ class Mover {
       total += bytes;
     }
     const std::size_t table = uneven ? sync_.size() * sizeof(std::size_t) : 0;
-    const Way way = !writes                              ? Way::none
-                    : !uneven && total <= SyncCell::room ? Way::cell
-                    : table + total <= Lane::pocket_room ? Way::pocket
-                    : sync_.lane().shared()              ? Way::stream
-                                                         : Way::loan;
+    const Way way = !writes                                       ? Way::none
+                    : !uneven && total <= SyncCell::room          ? Way::cell
+                    : table + total <= pocket_room() ? Way::pocket
+                    : sync_.lane().shared()                       ? Way::stream
+                                                                  : Way::loan;
     std::byte* pocket = nullptr;
     if (way == Way::pocket || (way == Way::stream && uneven))
       pocket = sync_.next_pocket(table + total);
@@ -100,7 +109,8 @@ class Mover {
       if (way_of(reader) == Way::cell) return;
       const Buffer from = movement_.out(reader);
       const Buffer into = movement_of(reader).in(sync_.member());
-      copy_between(from, 0, into, 0, pushed(sync_.member(), std::min(from.bytes(), into.bytes())));
+      copy_for_other(from, 0, into, 0,
+                     pushed(sync_.member(), std::min(from.bytes(), into.bytes())));
     });
   }
 
@@ -117,7 +127,7 @@ class Mover {
       check(writer, sent, into);
       const std::size_t bytes = std::min(sent, into.bytes());
       const std::size_t start = way_of(sync_.member()) == Way::cell ? 0 : pushed(writer, bytes);
-      if (start < bytes) copy_between(from(), start, into, start, bytes - start);
+      if (start < bytes) copy_for_self(from(), start, into, start, bytes - start);
     });
     return borrowed;
   }
@@ -140,14 +150,21 @@ class Mover {
     for (int index = 0; index < sync_.size() - 1; ++index) action(other(index));
   }
 
+  // Nobody would copy while a lone writer fills a large pocket.
+  std::size_t pocket_room() const {
+    return movement_.writer == everyone ? sync_.lane().pocket_room() : Lane::least_pocket_room;
+  }
+
   bool is_uneven(int writer) const { return (sync_.flags_of(writer) & uneven_flag) != 0; }
   Buffer part(int index) const { return movement_.out(other(index)); }
 
   void pack_parts(int parts, std::byte* to) const {
     for (int index = 0; index < parts; ++index) {
-      const Region from(part(index));
-      from.read(0, {to, from.bytes});
-      to += from.bytes;
+      const Buffer from = part(index);
+      const std::size_t bytes = from.bytes();
+      copy_for_other(
+          from, 0, bytes_at(to, bytes), 0, bytes);
+      to += bytes;
     }
   }
 
@@ -213,12 +230,15 @@ void check_exact(TeamSync& sync, std::size_t sent, std::size_t room, int source)
                                   source, sent, room)});
 }
 
-void copy_between(const Buffer& from, std::size_t from_offset, const Buffer& into,
-                  std::size_t into_offset, std::size_t bytes) {
-  if (bytes == 0) return;
-  if (!from.contiguous() || !into.contiguous()) [[unlikely]]
-    return copy_scattered(from, from_offset, into, into_offset, bytes);
-  threads::bulk_copy(into.data() + into_offset, from.data() + from_offset, bytes);
+void copy_for_self(const Buffer& from, std::size_t from_offset, const Buffer& into,
+                   std::size_t into_offset, std::size_t bytes) {
+  copy_by<copy_bytes>(from, from_offset, into, into_offset, bytes);
+}
+
+void copy_for_other(const Buffer& from, std::size_t from_offset, const Buffer& into,
+                    std::size_t into_offset, std::size_t bytes) {
+  if (bytes <= few_bytes) return copy_for_self(from, from_offset, into, into_offset, bytes);
+  copy_by<threads::bulk_copy>(from, from_offset, into, into_offset, bytes);
 }
 
 void deliver(TeamSync& sync, const Buffer& from, const Buffer& into, int source) {

@@ -11,7 +11,7 @@ namespace {
 // In a small team every member folds all operands, and in a large one slices would be too few.
 std::size_t most_in_tree(int members) {
   const auto size = static_cast<std::size_t>(members);
-  return std::min(std::max(Lane::pocket_room / size, 64 * size), Lane::pocket_room);
+  return std::min(std::max(Lane::least_pocket_room / size, 64 * size), Lane::least_pocket_room);
 }
 
 // A group's partial result follows that of its first child, in the pocket of its first member.
@@ -26,21 +26,33 @@ class TreeReduction {
         in_cells() ? nullptr : sync_.next_pocket(stride() * sync_.own_team().tree().height());
     SyncCell& cell = sync_.open(Purpose::reduce, operand.bytes);
     if (!in_cells()) cell.put(sync_.lane().name_of(pocket));
-    operand.read(0, {in_cells() ? cell.data : pocket, operand.bytes});
+    if (in_cells()) {
+      operand.read(0, {cell.data, operand.bytes});
+    } else {
+      copy_for_other(from_, 0, bytes_at(pocket, operand.bytes), 0, operand.bytes);
+    }
     sync_.post(0, [this](std::span<const int> children, SyncCell& group) {
       if (!in_cells()) group.put(sync_.cell(children[0]).get<std::uintptr_t>() + stride());
       fold(children, 0, from_.count, data_of(group));
     });
   }
 
-  // Once all have arrived.
+  // The nodes that the member's result comes from must have arrived.
   void take(const Buffer& into, const Scope& scope) const {
-    if (!same_sizes(sync_) || !scope.includes(sync_.member())) return;
-    if (!scope.scans()) return fold(sync_.top(), scope.first, into.count, into);
-    std::vector<int> nodes = sync_.own_team().tree().before(sync_.member());
-    if (scope.kind == Scope::scan) nodes.push_back(sync_.member());
-    fold(nodes, 0, into.count, into);
+    std::vector<int> in_groups;
+    std::span<const int> nodes = sync_.top();
+    if (scope.scans() && is_flat()) {
+      nodes = nodes.first(sync_.member() + (scope.kind == Scope::scan ? 1 : 0));
+    } else if (scope.scans()) {
+      in_groups = sync_.own_team().tree().before(sync_.member());
+      if (scope.kind == Scope::scan) in_groups.push_back(sync_.member());
+      nodes = in_groups;
+    }
+    if (same_sizes(sync_, nodes) && scope.includes(sync_.member()))
+      fold(nodes, scope.first, into.count, into);
   }
+
+  bool is_flat() const { return std::ssize(sync_.top()) == sync_.size(); }
 
  private:
   bool in_cells() const { return from_.bytes() <= SyncCell::room; }
@@ -55,9 +67,9 @@ class TreeReduction {
   void fold(std::span<const int> nodes, std::size_t first, std::size_t count,
             const Buffer& result) const {
     if (count == 0) return;
-    if (in_cells() && nodes.size() > 1 && !reduction_.user_defined() && lies_packed(from_)) {
+    if (in_cells() && nodes.size() > 1 && lies_packed(from_)) {
       return fold_cells(sync_, nodes, first * from_.type->size(), result.origin, count,
-                        reduction_.kernel());
+                        combiner_of(reduction_));
     }
     const auto operands = [&](int index) { return data_of(sync_.cell(nodes[index])); };
     Folder(reduction_)
@@ -96,7 +108,7 @@ void reduce_own_slice(TeamSync& sync, const Buffer& from, const Buffer& into,
                      home < size - 2 && operands(home).slice(first, 0).origin == result.origin);
     if (scope.kind != Scope::whole || scope.root != everyone) return;
     for (int member = 0; member < home; ++member)
-      copy_between(result, 0, results(member), 0, model.bytes());
+      copy_for_other(result, 0, results(member), 0, model.bytes());
   });
 }
 
@@ -118,7 +130,13 @@ Task reduce_in_tree(TeamSync& sync, Buffer from, Buffer into, const Reduction& r
   co_await sync.room();
   tree.offer();
   if (scope.root != everyone && scope.root != sync.member()) co_return;
-  co_await sync.all();
+  // In a large team, every arrival would wake all who wait.
+  if (scope.scans() && tree.is_flat()) {
+    sync.wake();
+    co_await sync.predecessors();
+  } else {
+    co_await sync.all();
+  }
   tree.take(into, scope);
 }
 

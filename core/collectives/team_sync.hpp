@@ -98,7 +98,13 @@ class TeamSync final : public threads::Watch {
   }
 
   // For the meeting that open() begins next.
-  std::byte* next_pocket(std::size_t bytes) { return lane_->pocket(member(), meeting_ + 1, bytes); }
+  // It is the first that is free, so a member touches only as many as it runs ahead.
+  std::byte* next_pocket(std::size_t bytes) {
+    std::size_t slot = 0;
+    while (pocket_free_from_[slot] > attended_) ++slot;
+    pocket_free_from_[slot] = meeting_ + 2;
+    return lane_->pocket(member(), slot, bytes);
+  }
 
   // Begins the next meeting, when there is room. The cell is the caller's to fill until post().
   // From then on the caller must not read the cells of earlier meetings.
@@ -152,6 +158,15 @@ class TeamSync final : public threads::Watch {
   };
   Wait<Arrival> arrival_of(int member) { return {*this, {*this, member}}; }
   Wait<Arrival> all() { return arrival_of(-1); }
+  // Those before this one. They must call wake() after they post.
+  auto predecessors() {
+    return when([this] {
+      for (int other = 0; other < member(); ++other) {
+        if (!has_arrived(other)) return false;
+      }
+      return true;
+    });
+  }
   // For a member that has arrived.
   auto finished(int member) {
     return when([this, member] {
@@ -231,6 +246,7 @@ class TeamSync final : public threads::Watch {
   std::uint64_t attended_ = 0;  // every member is known to have arrived at this meeting
   std::uint64_t stamp_ = 0;
   std::uint64_t signal_ = 0;  // one bit, the same for all members
+  std::array<std::uint64_t, lane_depth> pocket_free_from_{};  // once all have come to that meeting
   std::optional<Error> noted_;
   std::shared_ptr<const Teams> teams_;
   std::shared_ptr<const Team> team_;

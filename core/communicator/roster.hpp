@@ -10,6 +10,7 @@
 #include "core/communicator/runs.hpp"
 #include "core/runtime.hpp"
 #include "net/card.hpp"
+#include "threads/adaptive_mutex.hpp"
 
 namespace mpix::net {
 class CardTable;
@@ -95,7 +96,7 @@ class Roster {
 
   Members members_;
   mutable std::atomic<int> in_process_{-1};
-  mutable std::mutex mutex_;
+  mutable threads::AdaptiveMutex mutex_;
   mutable std::map<std::pair<std::type_index, std::uint64_t>, std::weak_ptr<const void>> derived_;
 };
 

@@ -5,6 +5,8 @@
 #include <mutex>
 #include <tuple>
 
+#include "threads/adaptive_mutex.hpp"
+
 namespace mpix::core {
 namespace {
 
@@ -13,7 +15,7 @@ struct Waiting {
     std::shared_ptr<void> object;
     int claims = 0;
   };
-  std::mutex mutex;
+  threads::AdaptiveMutex mutex;
   std::map<std::tuple<Context, std::uint64_t, std::type_index>, SharedObject> entries;
 };
 

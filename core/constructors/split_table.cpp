@@ -60,7 +60,8 @@ Roster::Pointer SplitTable::roster(int color) const {
   std::unique_lock lock(mutex_);
   Selected& selected = selected_[color];
   lock.unlock();
-  std::call_once(selected.made, [&] { selected.roster = select(color); });
+  const std::lock_guard making(selected.mutex);
+  if (!selected.roster) selected.roster = select(color);
   return selected.roster;
 }
 

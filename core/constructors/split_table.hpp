@@ -46,7 +46,7 @@ class SplitTable {
     std::size_t runs = 0;
   };
   struct Selected {
-    std::once_flag made;
+    threads::AdaptiveMutex mutex;
     Roster::Pointer roster;
   };
 
@@ -56,7 +56,7 @@ class SplitTable {
   Roster::Pointer parent_;
   Verdict verdict_;
   std::vector<Run> runs_;
-  mutable std::mutex mutex_;
+  mutable threads::AdaptiveMutex mutex_;
   mutable std::map<int, Selected> selected_;
 };
 

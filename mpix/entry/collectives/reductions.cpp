@@ -111,7 +111,9 @@ struct AtOnce<unrooted<Collective::allreduce>> {
     const core::Kernel kernel = find_kernel(abi::op_of(op), built_in->arithmetic());
     const Buffer result{static_cast<std::byte*>(into), static_cast<std::size_t>(count), built_in};
     const auto* operand = static_cast<const std::byte*>(from == MPI_IN_PLACE ? into : from);
-    return kernel != nullptr && allreduce_at_once(communicator, operand, result, kernel);
+    if (kernel != nullptr) return allreduce_at_once(communicator, operand, result, kernel);
+    return built_in->dense() &&
+           allreduce_at_once(communicator, operand, result, core::Reduction(op, *built_in));
   }
 };
 
