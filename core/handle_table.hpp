@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "core/error.hpp"
+#include "threads/adaptive_mutex.hpp"
 
 namespace mpix::core {
 
@@ -66,7 +67,8 @@ class HandleTable {
 
   // Not std::atomic, whose million constructors exceed what Clang evaluates at compile time.
   mutable Object* slots_[capacity]{};
-  std::mutex mutex_;
+  // Apart from the table, which takes no room in the file only if it is all zeros.
+  static inline threads::AdaptiveMutex mutex_;
   std::uint32_t used_ = 0;
   std::deque<std::uint32_t>* freed_ = nullptr;
 };

@@ -80,13 +80,12 @@ class Job {
     count("bcast-1m", Collective::broadcast, large);
     count("reduce-8", Collective::reduce, 8);
     count("allreduce-8", Collective::allreduce, 8);
-    // The others agree on the size, and the first of them to be heard says so for all.
-    std::uint64_t tokens =
-        collectives::token_for(Collective::reduce, large, large) * (ranks_ - endpoints_in_process);
-    script(endpoints_in_process, span_of(tokens));
+    agree_on_size(large);
     count("allreduce-1m", Collective::allreduce, large);
     count("scan-8", Collective::scan, 8);
-    count("reduce-scatter-1", Collective::reduce_scatter, 1);
+    const std::size_t part = (large + ranks_ - 1) / ranks_;
+    agree_on_size(part * ranks_);
+    count("reduce-scatter, 1m in all", Collective::reduce_scatter, part);
     // A bundle has a length of two bytes and the part, for each rank.
     for_branches([](int first, int end) {
       script_sized(first, std::vector<std::byte>(std::size_t{3} * (end - first)));
@@ -103,6 +102,13 @@ class Job {
   void for_branches(Visit visit) const {
     for (int first = endpoints_in_process; first < ranks_; first *= 2)
       visit(first, std::min(2 * first, ranks_));
+  }
+
+  // Before a large reduction. The first of the others to be heard speaks for all.
+  void agree_on_size(std::size_t bytes) const {
+    std::uint64_t tokens = collectives::token_for(Collective::reduce, bytes, bytes) *
+                           (ranks_ - endpoints_in_process);
+    script(endpoints_in_process, span_of(tokens));
   }
 
   template <class Step>

@@ -112,7 +112,7 @@ struct AtOnce<unrooted<Collective::allreduce>> {
     const Buffer result{static_cast<std::byte*>(into), static_cast<std::size_t>(count), built_in};
     const auto* operand = static_cast<const std::byte*>(from == MPI_IN_PLACE ? into : from);
     if (kernel != nullptr) return allreduce_at_once(communicator, operand, result, kernel);
-    return built_in->dense() &&
+    return !core::checking && built_in->dense() &&
            allreduce_at_once(communicator, operand, result, core::Reduction(op, *built_in));
   }
 };
