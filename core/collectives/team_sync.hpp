@@ -66,8 +66,10 @@ class TeamSync final : public threads::Watch {
   struct Wait {
     // A short spin spares a blocking call the cost of suspending its task.
     [[gnu::always_inline]] bool await_ready() {
-      for (int polls = sync.signal_ != 0 || threads::crowded() ? 1 : brief_polls; polls > 0;
-           --polls) {
+      if (condition()) return true;
+      if (sync.signal_ != 0 || threads::crowded()) return false;
+      for (int polls = 0; polls < brief_polls; ++polls) {
+        threads::relax();
         if (condition()) return true;
       }
       return false;
@@ -200,7 +202,7 @@ class TeamSync final : public threads::Watch {
   static constexpr int root_shift = 5;
   static constexpr int purpose_shift = 21;
   static constexpr int meeting_shift = 25;
-  static constexpr int brief_polls = 512;
+  static constexpr int brief_polls = 128;
   // In the first word of the watchers.
   static constexpr std::uint64_t somebody_watches = 1;
   static constexpr std::uint64_t posts_must_fence = 2;
@@ -245,7 +247,7 @@ class TeamSync final : public threads::Watch {
   std::uint64_t meeting_ = 0;
   std::uint64_t attended_ = 0;  // every member is known to have arrived at this meeting
   std::uint64_t stamp_ = 0;
-  std::uint64_t signal_ = 0;  // one bit, the same for all members
+  std::uint64_t signal_ = 0;                                  // one bit, the same for all members
   std::array<std::uint64_t, lane_depth> pocket_free_from_{};  // once all have come to that meeting
   std::optional<Error> noted_;
   std::shared_ptr<const Teams> teams_;
