@@ -106,23 +106,35 @@ Task alltoall_of_equal_parts(Invocation call, PartOf from, PartOf into) {
 
 // Empty parts can be left out only if the two sides of every pair agree on its size, or one might
 // wait for ever. Each part adds a hash on one side and takes it away on the other.
-Task survey_parts(Invocation call, PartOf from, const Parts& into, bool& agreed, bool& sparse) {
+Task survey_parts(Invocation call, const Parts& from, const Parts& into, bool& agreed,
+                  bool& sparse) {
   const auto hash = [](int source, int target, std::size_t bytes) {
     return mix(mix(source, target), bytes);
   };
   Tally<2> tally{};
-  for (int rank = 0; rank < call.size(); ++rank) {
-    if (const std::size_t bytes = from(rank).bytes(); bytes != 0) {
-      tally.own[0] += hash(call.rank(), rank, bytes);
-      ++tally.own[1];
-    }
-    if (const std::size_t bytes = into(rank).bytes(); bytes != 0)
-      tally.own[0] -= hash(rank, call.rank(), bytes);
-  }
+  from.for_each_listed([&](int rank, const Buffer& part) {
+    tally.own[0] += hash(call.rank(), rank, part.bytes());
+    ++tally.own[1];
+  });
+  into.for_each_listed(
+      [&](int rank, const Buffer& part) { tally.own[0] -= hash(rank, call.rank(), part.bytes()); });
   co_await reduce(call, tally.from(), tally.into(), tally.addition, everyone);
   agreed = tally.sums[0] == 0;
   // A message costs about as much as a look at the cells of eight members.
   sparse = tally.sums[1] / call.size() * 8 < static_cast<std::uint64_t>(call.size());
+}
+
+// `from` has the parts that `outgoing` lists, or copies of them.
+Task exchange_few(Invocation call, PartOf from, const Parts& outgoing, const Parts& into) {
+  std::vector<Pending> pending;
+  into.for_each_listed([&](int rank, const Buffer& part) {
+    if (rank != call.rank()) pending.push_back(call.receive(part, rank));
+  });
+  outgoing.for_each_listed([&](int rank, const Buffer&) {
+    if (rank != call.rank()) pending.push_back(call.send(from(rank), rank));
+  });
+  deliver(*call.sync, from(call.rank()), into(call.rank()), call.rank());
+  for (Pending& each : pending) co_await each;
 }
 
 Task alltoall_in_general(Invocation call, const Operation& operation) {
@@ -133,11 +145,14 @@ Task alltoall_in_general(Invocation call, const Operation& operation) {
     saved.emplace(into, call.size()).pack(into);
     from = *saved;
   }
+  const Parts& outgoing = operation.in_place ? into : operation.send;
   bool agreed = false;
   bool sparse = false;
   if (!into.regular() && call.size() >= least_sparse_ranks)
-    co_await survey_parts(call, from, into, agreed, sparse);
-  if (call.one_team() && !(agreed && sparse)) {
+    co_await survey_parts(call, outgoing, into, agreed, sparse);
+  if (agreed && sparse) {
+    co_await exchange_few(call, from, outgoing, into);
+  } else if (call.one_team()) {
     co_await team_alltoall(*call.sync, from, into);
   } else if (into.regular() && call.size() >= least_bruck_ranks) {
     co_await alltoall_of_equal_parts(call, from, into);
@@ -171,8 +186,10 @@ Task exchange_with_all(Invocation call, PartOf from, PartOf into, bool sparse) {
 }
 
 Task alltoall(Invocation call, const Operation& operation) {
-  if (call.one_team() && !operation.in_place && operation.receive.regular())
+  if (call.one_team() && !operation.in_place &&
+      (operation.receive.regular() || call.size() < least_sparse_ranks)) {
     return team_alltoall(*call.sync, operation.send, operation.receive);
+  }
   return alltoall_in_general(call, operation);
 }
 

@@ -1,6 +1,7 @@
 // One rank's arguments to a collective, checked, and in one form for all collectives.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -18,12 +19,23 @@ struct Parts {
 
   bool regular() const { return list.empty(); }
   Buffer operator()(int peer) const {
-    return regular() ? first.slice(peer * static_cast<std::ptrdiff_t>(first.count), first.count)
-                     : list[peer];
+    if (regular()) return first.slice(peer * static_cast<std::ptrdiff_t>(first.count), first.count);
+    if (peers.empty()) return list[peer];
+    const auto found = std::ranges::lower_bound(peers, peer);
+    return found != peers.end() && *found == peer ? list[found - peers.begin()] : no_buffer();
+  }
+  // Calls visit(peer, part) for the parts of the list that are not empty.
+  template <class Visit>
+  void for_each_listed(Visit visit) const {
+    for (int i = 0; i < std::ssize(list); ++i) {
+      if (list[i].bytes() != 0) visit(peers.empty() ? i : peers[i], list[i]);
+    }
   }
 
   Buffer first;
   std::vector<Buffer> list;
+  // If there are any, the list has only their parts. An all-to-all may leave out the empty ones.
+  std::vector<int> peers;
 };
 
 enum class Collective : std::uint8_t {

@@ -8,7 +8,8 @@ namespace mpix::core {
 
 Task swap_bytes(Communicator& communicator, Partner partner, std::span<const std::byte> out,
                 std::span<std::byte> in) {
-  Pending receive = collectives::receive_part(communicator, bytes_at(in.data(), in.size()), partner);
+  Pending receive =
+      collectives::receive_part(communicator, bytes_at(in.data(), in.size()), partner);
   Pending send = collectives::send_part(communicator, bytes_at(out.data(), out.size()), partner);
   co_await send;
   co_await receive;
@@ -17,7 +18,7 @@ Task swap_bytes(Communicator& communicator, Partner partner, std::span<const std
 Subgroup::Subgroup(Communicator& communicator, Members members, int tag, ContextKind kind)
     : whole_(communicator),
       rank_at_(std::move(members.rank_at)),
-      tree_(members.position, members.count, members.root),
+      tree_(members.position, members.count, members.root, members.carry_tables ? 1 : 4),
       tag_(tag),
       kind_(kind) {}
 

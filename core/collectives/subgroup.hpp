@@ -32,6 +32,8 @@ class Subgroup {
     int count = 0;
     std::function<int(int)> rank_at;  // null if positions are ranks
     int root = 0;                     // a position
+    // Small values go faster through a low tree, and tables through a narrow one.
+    bool carry_tables = false;
   };
 
   Subgroup(Communicator& communicator, Members members, int tag, ContextKind kind);

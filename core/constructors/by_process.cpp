@@ -32,7 +32,7 @@ Subgroup ByProcess::leaders() const {
   if (!teams_) return {communicator_, root_.team, tag_};
   const auto rank_at = [this](int team) { return teams_->rank({team, leader_of(team)}); };
   return {communicator_,
-          {place_.team, teams_->count(), rank_at, root_.team},
+          {place_.team, teams_->count(), rank_at, root_.team, true},
           tag_,
           ContextKind::construction};
 }

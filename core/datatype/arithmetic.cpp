@@ -111,10 +111,14 @@ void portable(const std::byte* left, const std::byte* right, std::byte* result, 
 #ifdef __x86_64__
 // Without FMA, whose rounding would differ from that of a peer on an older processor.
 #define MPIX_WIDE_VECTORS [[gnu::target("avx2")]]
+#define MPIX_WIDEST_VECTORS [[gnu::target("avx512f")]]
 bool has_wide_vectors() { return __builtin_cpu_supports("avx2"); }
+bool has_widest_vectors() { return __builtin_cpu_supports("avx512f"); }
 #else
 #define MPIX_WIDE_VECTORS
+#define MPIX_WIDEST_VECTORS
 bool has_wide_vectors() { return false; }
+bool has_widest_vectors() { return false; }
 #endif
 
 template <Op op, class Value>
@@ -123,9 +127,17 @@ MPIX_WIDE_VECTORS void wide(const std::byte* left, const std::byte* right, std::
   loop<op, Value>(left, right, result, count);
 }
 
+// Only for sums of reals, in which no FMA can arise.
+template <class Real>
+MPIX_WIDEST_VECTORS void widest_sum(const std::byte* left, const std::byte* right,
+                                    std::byte* result, std::size_t count) {
+  loop<Op::sum, Real>(left, right, result, count);
+}
+
 struct Forms {
   Kernel portable = nullptr;
   Kernel wide = nullptr;
+  Kernel widest = nullptr;
 };
 
 class KernelTable {
@@ -161,6 +173,9 @@ class KernelTable {
   template <class Real, bool vectorised>
   constexpr void add_reals(Number number) {
     add<Real, vectorised, Op::max, Op::min, Op::sum, Op::prod>(number);
+    if constexpr (vectorised)
+      rows_[static_cast<std::size_t>(number)][static_cast<std::size_t>(Op::sum)].widest =
+          widest_sum<Real>;
     add<Real, false, Op::land, Op::lor, Op::lxor>(number);
   }
 
@@ -218,7 +233,8 @@ bool allows(Meaning meaning, Op op) {
 Kernel find_kernel(Op op, Arithmetic arithmetic, Instructions instructions) {
   if (op == Op::other || !allows(arithmetic.meaning, op)) return nullptr;
   const Forms& forms = kernels.at(arithmetic.number, op);
-  return instructions == Instructions::best && has_wide_vectors() ? forms.wide : forms.portable;
+  if (instructions == Instructions::portable || !has_wide_vectors()) return forms.portable;
+  return forms.widest != nullptr && has_widest_vectors() ? forms.widest : forms.wide;
 }
 
 }  // namespace mpix::core

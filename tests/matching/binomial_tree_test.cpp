@@ -9,26 +9,28 @@ namespace mpix::core::collectives {
 namespace {
 
 // Counts the visits to each node, from this one down.
-void descend(int node, int size, int root, std::vector<int>& visits) {
+void descend(int node, int size, int root, int bits, std::vector<int>& visits) {
   ++visits[node];
-  const BinomialTree tree(node, size, root);
+  const BinomialTree tree(node, size, root, bits);
   for (int level = 0; level < tree.levels(); ++level) {
     const auto branch = tree.branch(level);
     if (branch.head < 0) continue;
-    const BinomialTree child(branch.head, size, root);
+    const BinomialTree child(branch.head, size, root, bits);
     ASSERT_EQ(child.parent(), node);
     ASSERT_EQ(child.subtree().first, branch.nodes.first);
     ASSERT_EQ(child.subtree().end, branch.nodes.end);
-    descend(branch.head, size, root, visits);
+    descend(branch.head, size, root, bits, visits);
   }
 }
 
 TEST(BinomialTree, ReachesEveryNodeOnce) {
   for (int size = 1; size <= 70; ++size) {
     for (int root = 0; root < size; ++root) {
-      std::vector<int> visits(size);
-      descend(root, size, root, visits);
-      ASSERT_EQ(visits, std::vector<int>(size, 1)) << size << " nodes, root " << root;
+      for (const int bits : {1, 2, 4}) {
+        std::vector<int> visits(size);
+        descend(root, size, root, bits, visits);
+        ASSERT_EQ(visits, std::vector<int>(size, 1)) << size << " nodes, root " << root;
+      }
     }
   }
 }

@@ -13,7 +13,7 @@ set_tests_properties(scale.tables PROPERTIES TIMEOUT 300 LABELS everyday
 mpix_add_mpi_test(NAME scale.simulation PROCESSES 1 COMMAND mpix-simulate 20
                   OUTPUT "barrier [|] 5 [|] 10 [|]")
 
-mpix_add_harness_program(mpix_levels_tests levels.cpp)
+mpix_add_harness_program(mpix_levels_tests levels.cpp system_calls.cpp)
 mpix_add_layout_test(mpix_levels_tests dynamic:3,4,9,2 LABELS everyday concurrent)
 mpix_add_layout_test(mpix_levels_tests dynamic:18 LABELS everyday concurrent)
 mpix_add_layout_test(mpix_levels_tests dynamic:10,8,9,1,7 NODE_PROCESSES 2)

@@ -21,6 +21,8 @@ class CountArray {
   MPI_Count operator[](int index) const {
     return narrow_ ? narrow_[index] : wide_ ? wide_[index] : widest_[index];
   }
+  // The indexes of those of the first `count` that are not zero, or nothing if they exceed `most`.
+  std::optional<std::vector<int>> find_few(int count, int most) const;
 
  private:
   const int* narrow_ = nullptr;
@@ -43,8 +45,8 @@ class Side {
     if (!arrays_) return core::Variant::regular;
     return arrays_->own_types ? core::Variant::w : core::Variant::v;
   }
-  // Checks the side, and copies its arrays.
-  core::Parts parts(int count) const;
+  // Checks the side, and copies its arrays. With `may_thin`, few parts among many are kept alone.
+  core::Parts parts(int count, bool may_thin = false) const;
 
  private:
   struct Arrays {

@@ -57,14 +57,16 @@ Operation unrooted(Collective kind, Communicator& communicator, const Side& send
   if (kind == Collective::neighbour_allgather || kind == Collective::neighbour_alltoall) {
     return among_neighbours(kind, communicator, send, receive);
   }
-  Operation operation{kind, {}, receive.parts(communicator.peer_count())};
+  // MPIX_CHECK compares the parts of every pair.
+  const bool may_thin = kind == Collective::alltoall && !core::checking;
+  Operation operation{kind, {}, receive.parts(communicator.peer_count(), may_thin)};
   operation.variant = receive.variant();
   if (kind == Collective::allgather) {
     operation.send = own_part(communicator, send, operation.receive);
   } else if (send.in_place() && !communicator.inter()) {
     operation.in_place = true;
   } else {
-    operation.send = send.parts(communicator.peer_count());
+    operation.send = send.parts(communicator.peer_count(), may_thin);
     // One buffer may serve both sides of a v or w form, as long as the parts differ.
     const int own = communicator.inter() ? 0 : communicator.rank();
     check_distinct(communicator, operation.send(own), operation.receive(own));
