@@ -17,6 +17,8 @@ constexpr std::uint32_t yields_between_looks = 8;
 constexpr auto spin_time = 30us;
 // Waking a sleeper takes tens of microseconds, which is small beside a wait of this length.
 constexpr auto awake_time = 1ms;
+// Among many more threads than cores one yield outlasts that, and a sleep costs as much as several.
+constexpr std::uint32_t least_rounds_awake = 16;
 // A yield that took longer than this ran another thread.
 constexpr auto empty_yield_time = 1200ns;
 
@@ -49,7 +51,7 @@ Backoff::Advice Backoff::pause() {
   }
   if (spinning_) {
     now_ = Clock::now();
-  } else if (timed_ && waited() > awake_time) {
+  } else if (rounds_ > least_rounds_awake && timed_ && waited() > awake_time) {
     now_ = Clock::now();
     return Advice::sleep;
   } else {
