@@ -18,6 +18,8 @@ using threads::Clock;
 
 constexpr std::size_t endpoints_per_help = 16;
 constexpr int polls_per_visit = 64;
+// A thread that waits on its endpoint and does not poll most likely lacks a core, and is soon back.
+constexpr std::chrono::milliseconds neglect_by_waiter{20};
 
 struct RegisteredEndpoint {
   std::shared_ptr<Endpoint> endpoint;
@@ -62,7 +64,9 @@ struct Survey {
       entry.polls = polls;
       entry.since = now;
     }
-    if (now - entry.since >= neglect || endpoint.lock().last_used_by_caller()) {
+    const bool waits = endpoint.waiters.load() > 0;
+    if (now - entry.since >= (waits ? neglect_by_waiter : neglect) ||
+        endpoint.lock().last_used_by_caller()) {
       to_visit.push_back(entry.endpoint);
     } else {
       undecided = true;

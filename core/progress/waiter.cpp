@@ -66,9 +66,14 @@ bool look_around(Endpoint* endpoint, const Need& need = {}, bool thorough = true
 }  // namespace
 
 void Waiter::pause() {
+  const auto count = [this] {
+    if (endpoint_ != nullptr && !std::exchange(counted_, true)) ++endpoint_->waiters;
+  };
+  // On a crowded node, the first pause may already give the core away.
+  if (threads::crowded()) count();
   const auto advice = backoff_.pause();
   if (advice == threads::Backoff::Advice::poll) return;
-  if (endpoint_ != nullptr && !std::exchange(counted_, true)) ++endpoint_->waiters;
+  count();
   if (advice == threads::Backoff::Advice::sleep) return sleep();
   if (look_around(endpoint_, need_, false)) reset();
 }
