@@ -259,11 +259,11 @@ template <class Combine>
   TeamSync* sync = bytes <= SyncCell::room ? sync_at_once(communicator) : nullptr;
   if (sync == nullptr || sync->size() == 1) return false;
   communicator.collectives->next_tag();
+  sync->forget_noted();
   copy_bytes(sync->open(Purpose::reduce, bytes).data, from, bytes);
   sync->post(0, [&](std::span<const int> children, SyncCell& group) {
     fold_cells(*sync, children, 0, group.data, into.count, combine);
   });
-  sync->forget_noted();
   wait_for(communicator, sync->all());
   if (same_sizes(*sync, sync->top()))
     fold_cells(*sync, sync->top(), 0, into.origin, into.count, combine);

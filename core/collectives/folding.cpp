@@ -4,6 +4,13 @@
 #include <algorithm>
 
 namespace mpix::core::collectives {
+namespace {
+
+void note_failure_elsewhere(TeamSync& sync) {
+  sync.note({MPI_ERR_OTHER, "another rank could not do its share of the reduction"});
+}
+
+}  // namespace
 
 // The origin of an operand's items from `first` on, with the count and layout of `model`.
 const std::byte* Folder::operand(PartOf operands, int index, std::size_t first,
@@ -59,6 +66,15 @@ void note_other_size(TeamSync& sync) {
     if (sync.cell(member).bytes != bytes)
       return check_exact(sync, sync.cell(member).bytes, bytes, sync.rank_of(member));
   }
+  note_failure_elsewhere(sync);
+}
+
+Task meet_after(TeamSync& sync, Callback<void> share) {
+  sync.open(Purpose::sequel, sync.attempt(share) ? 0 : 1);
+  sync.post();
+  co_await sync.all();
+  if (std::ranges::any_of(sync.top(), [&](int node) { return sync.cell(node).bytes != 0; }))
+    note_failure_elsewhere(sync);
 }
 
 bool same_shapes(TeamSync& sync) {

@@ -47,7 +47,7 @@ inline auto combiner_of(const Reduction& reduction) {
 // that a sum is rounded as recursive doubling rounds it.
 template <class Combine>
 void fold_cells(const TeamSync& sync, std::span<const int> nodes, std::size_t offset,
-                       std::byte* result, std::size_t count, const Combine& combine) {
+                std::byte* result, std::size_t count, const Combine& combine) {
   const std::size_t half = std::bit_floor(nodes.size() - 1);
   alignas(std::max_align_t) std::byte spare[2][SyncCell::room];
   const auto side = [&](std::span<const int> part, std::byte* room) -> const std::byte* {
@@ -80,6 +80,9 @@ struct Operands {
 };
 // Like same_sizes(). All members come to the same answer, and then either all go on or none does.
 bool same_shapes(TeamSync& sync);
+
+// Does a member's share of the work and meets the others, even if it fails. Then all note an error.
+Task meet_after(TeamSync& sync, Callback<void> share);
 
 // Items that one of several members works on, in whole cache lines.
 struct Slice {

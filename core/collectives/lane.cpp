@@ -21,11 +21,13 @@ std::size_t round_up(std::size_t bytes, std::size_t multiple) {
 
 // A pocket holds an operand and a partial result for each level, or a table of the parts' offsets.
 Lane::Layout::Layout(const Team& team)
-    : chunks(std::bit_floor(
-          std::clamp<std::size_t>(ring_budget / chunk_bytes / team.size(), 4, 32))),
-      pocket_room(std::clamp(pocket_budget / team.size(), least_pocket_room, 4 * least_pocket_room)),
-      pocket_bytes(round_up(
-          std::max({pocket_room, least_pocket_room * team.tree().height(), team.size() * sizeof(std::size_t)}), page)),
+    : chunks(
+          std::bit_floor(std::clamp<std::size_t>(ring_budget / chunk_bytes / team.size(), 4, 32))),
+      pocket_room(
+          std::clamp(pocket_budget / team.size(), least_pocket_room, 4 * least_pocket_room)),
+      pocket_bytes(round_up(std::max({pocket_room, least_pocket_room * team.tree().height(),
+                                      team.size() * sizeof(std::size_t)}),
+                            page)),
       rings(round_up((2 + team.size() / 64) * sizeof(std::uint64_t), alignof(SyncRing))),
       arrivals(rings + team.tree().nodes() * sizeof(SyncRing)),
       chunk_states(arrivals + (team.tree().nodes() - team.size()) * sizeof(Arrivals)),

@@ -29,7 +29,6 @@ class Stages {
 
   // At the first meeting, whose cells do not last.
   void learn_operands() {
-    if (!uses_cliques()) return;
     const int clique = team_.clique_of(sync_.member());
     first_sibling_ = team_.clique_start(clique);
     for (int member = first_sibling_; member < team_.clique_start(clique + 1); ++member)
@@ -172,17 +171,17 @@ Task reduce_in_stages(TeamSync& sync, Buffer from, Buffer into, const Reduction&
     co_await reduce_by_doubling(sync, from, into, reduction, scope);
     co_return;
   }
-  if (stages.uses_cliques()) {
+  const auto begin = [&] {
     stages.learn_operands();
     stages.stage(0);
-    sync.attend(Purpose::sequel);
-    co_await sync.all();
-  }
+  };
+  if (stages.uses_cliques()) co_await meet_after(sync, begin);
   for (std::size_t chunk = 0; chunk < stages.chunks(); ++chunk) {
-    stages.reduce(chunk);
-    if (chunk + 1 < stages.chunks()) stages.stage(chunk + 1);
-    sync.attend(Purpose::sequel);
-    co_await sync.all();
+    const auto share = [&] {
+      stages.reduce(chunk);
+      if (chunk + 1 < stages.chunks()) stages.stage(chunk + 1);
+    };
+    co_await meet_after(sync, share);
     stages.collect(chunk);
   }
 }

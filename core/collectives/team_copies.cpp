@@ -70,11 +70,11 @@ class Mover {
       total += bytes;
     }
     const std::size_t table = uneven ? sync_.size() * sizeof(std::size_t) : 0;
-    const Way way = !writes                                       ? Way::none
-                    : !uneven && total <= SyncCell::room          ? Way::cell
-                    : table + total <= pocket_room() ? Way::pocket
-                    : sync_.lane().shared()                       ? Way::stream
-                                                                  : Way::loan;
+    const Way way = !writes                              ? Way::none
+                    : !uneven && total <= SyncCell::room ? Way::cell
+                    : table + total <= pocket_room()     ? Way::pocket
+                    : sync_.lane().shared()              ? Way::stream
+                                                         : Way::loan;
     std::byte* pocket = nullptr;
     if (way == Way::pocket || (way == Way::stream && uneven))
       pocket = sync_.next_pocket(table + total);
@@ -162,8 +162,7 @@ class Mover {
     for (int index = 0; index < parts; ++index) {
       const Buffer from = part(index);
       const std::size_t bytes = from.bytes();
-      copy_for_other(
-          from, 0, bytes_at(to, bytes), 0, bytes);
+      copy_for_other(from, 0, bytes_at(to, bytes), 0, bytes);
       to += bytes;
     }
   }
@@ -261,13 +260,17 @@ Task team_move(TeamSync& sync, Movement movement) {
   co_await sync.room();
   const bool lends = mover.offer() == Way::loan;
   keep_own_part();
-  if (lends && mover.pushes(own)) {
-    co_await sync.arrival_of(movement.reader);
-    mover.push();
+  // A member in another collective makes all who wait for it leave. So both sides of a loan wait
+  // for everybody before they use it, and neither is left with the other's buffer.
+  if (lends) {
+    co_await sync.all();
+    if (mover.pushes(own)) mover.push();
   }
   bool borrows = false;
   if (mover.reads) {
     co_await sync.arrival_of(movement.writer);
+    if (movement.writer != everyone && mover.way_of(movement.writer) == Way::loan)
+      co_await sync.all();
     borrows = mover.take();
   }
   if (mover.streaming()) co_await mover.streams().complete();

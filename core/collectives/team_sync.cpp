@@ -46,10 +46,21 @@ bool TeamSync::climb(const Combine& combine) {
     }
     SyncCell& summary = cell_of(group, meeting_);
     summary.bytes = bytes;
-    if (combine && stamp == stamp_ && bytes != mixed_sizes) combine(children, summary);
+    if (combine && stamp == stamp_ && bytes != mixed_sizes &&
+        !attempt([&] { combine(children, summary); })) {
+      summary.bytes = mixed_sizes;
+    }
     publish(summary, stamp);
   }
   return true;
+}
+
+bool TeamSync::attempt(Callback<void> work) try {
+  work();
+  return true;
+} catch (const std::exception&) {
+  note(current_error());
+  return false;
 }
 
 bool TeamSync::all_arrived_at(std::uint64_t meeting) const {

@@ -38,7 +38,7 @@ class TeamSync final : public threads::Watch {
   // Fills a group's cell from those of its children, which all have the same size.
   using Combine = Callback<void, std::span<const int>, SyncCell&>;
 
-  // The size in the cell of a group whose members differ in theirs.
+  // The size in the cell of a group whose members differ in theirs, or could not be combined.
   static constexpr std::size_t mixed_sizes = ~std::size_t{0};
 
   // Lane 0 is for blocking collectives. On the others, tasks can be parked.
@@ -186,6 +186,8 @@ class TeamSync final : public threads::Watch {
   void note(const Error& error) {
     if (!noted_) noted_ = error;
   }
+  // For work that other members wait for. Notes what it throws, and says whether it succeeded.
+  bool attempt(Callback<void> work);
   // A collective that ended with another error may have left one.
   void forget_noted() { noted_.reset(); }
   void throw_noted() {

@@ -320,6 +320,43 @@ RANKS_TEST(CollectiveErrors, TruncationHangsNobody, .least_ranks = 2, .endpoints
   }
 }
 
+// Rank 1 agrees with the root, which leaves because rank 2 does not.
+PROCESS_TEST(CollectiveErrors, NobodyWritesToARootThatHasLeft) {
+  std::array<MPI_Comm, 3> handles{};
+  ASSERT_MPI(MPIX_Comm_create_endpoints(MPI_COMM_SELF, 3, MPI_INFO_NULL, handles.data()));
+  harness::on_threads(3, [&](int own) {
+    constexpr int count = 20'000;
+    const std::vector<int> part(count, 1);
+    std::vector<int> all(std::size_t{3} * count);
+    MPI_Comm_set_errhandler(handles[own], MPI_ERRORS_RETURN);
+    EXPECT_MPI_ERROR(MPI_Gather(part.data(), count, MPI_INT, all.data(), count, MPI_INT,
+                                own == 2 ? 1 : 0, handles[own]),
+                     MPI_ERR_OTHER);
+    EXPECT_EQ(all[count], 0);
+    EXPECT_MPI(MPI_Comm_free(&handles[own]));
+  });
+}
+
+PROCESS_TEST(CollectiveErrors, AnOpThatFailsOnOneRankFailsTheCallOnAll) {
+  std::array<MPI_Comm, 3> handles{};
+  ASSERT_MPI(MPIX_Comm_create_endpoints(MPI_COMM_SELF, 3, MPI_INFO_NULL, handles.data()));
+  static thread_local bool fails = false;
+  const auto function = [](void*, void*, int*, MPI_Datatype*) {
+    if (fails) throw std::bad_alloc();
+  };
+  MPI_Op op = MPI_OP_NULL;
+  MPI_Op_create(function, 1, &op);
+  harness::on_threads(3, [&](int own) {
+    std::vector<int> items(20'000);
+    fails = own == 1;
+    MPI_Comm_set_errhandler(handles[own], MPI_ERRORS_RETURN);
+    EXPECT_MPI_ERROR(MPI_Allreduce(MPI_IN_PLACE, items.data(), 20'000, MPI_INT, op, handles[own]),
+                     fails ? MPI_ERR_NO_MEM : MPI_ERR_OTHER);
+    EXPECT_MPI(MPI_Comm_free(&handles[own]));
+  });
+  MPI_Op_free(&op);
+}
+
 // In pairs, 2^53 swallows one of the ones. Taken in a row, they give 2^53, or 2^53 + 4.
 PROCESS_TEST(CollectiveOrder, ASmallSumOfFourRanksIsRoundedInPairs) {
   std::array<MPI_Comm, 4> handles{};

@@ -95,6 +95,31 @@ RANKS_TEST(Levels, KeepTheOrderOfOperands) {
   MPI_Op_free(&op);
 }
 
+// Odd ranks keep their number 8 bytes into the item.
+void add_wherever(void* left, void* right, int* /*count*/, MPI_Datatype* type) {
+  MPI_Aint start = 0;
+  MPI_Aint extent = 0;
+  MPI_Type_get_true_extent(*type, &start, &extent);
+  static_cast<double*>(right)[start / 8] += static_cast<double*>(left)[start / 8];
+}
+
+RANKS_TEST(Levels, RanksWithOtherLayoutsGetTheSameBits) {
+  MPI_Op op = MPI_OP_NULL;
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  const int place = rank % 2;
+  MPI_Op_create(add_wherever, 1, &op);
+  MPI_Type_create_indexed_block(1, 1, &place, MPI_DOUBLE, &type);
+  MPI_Type_commit(&type);
+  std::array<double, 2> sum{};
+  sum[place] = rank == 0 ? 0x1p53 : 1;
+  EXPECT_MPI(MPI_Allreduce(MPI_IN_PLACE, sum.data(), 1, type, op, comm));
+  double first = sum[place];
+  EXPECT_MPI(MPI_Bcast(&first, 1, MPI_DOUBLE, 0, comm));
+  EXPECT_EQ(sum[place], first);
+  MPI_Type_free(&type);
+  MPI_Op_free(&op);
+}
+
 RANKS_TEST(Levels, GatherAndScatter) {
   for (const int count : {1, 100, size > 64 ? 300 : 9000}) {
     const int root = count % size;

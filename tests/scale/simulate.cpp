@@ -106,8 +106,8 @@ class Job {
 
   // Before a large reduction. The first of the others to be heard speaks for all.
   void agree_on_size(std::size_t bytes) const {
-    std::uint64_t tokens = collectives::token_for(Collective::reduce, bytes, bytes) *
-                           (ranks_ - endpoints_in_process);
+    std::uint64_t tokens =
+        collectives::token_for(Collective::reduce, bytes, bytes) * (ranks_ - endpoints_in_process);
     script(endpoints_in_process, span_of(tokens));
   }
 
