@@ -203,9 +203,13 @@ void PeerLink::consume(std::size_t bytes) {
 
 bool PeerLink::deliver_kept(Receiver& receiver) {
   bool worked = false;
-  while (has_deliverable() &&
-         receiver.deliver(peer_, kept_.front().envelope, kept_.front().payload)) {
-    consume(kept_.front().payload.size());
+  while (has_deliverable()) {
+    const Kept& kept = kept_.front();
+    // Receivers copy from the payload, and memcpy takes no null pointer even for zero bytes.
+    const std::byte* const data =
+        kept.payload.empty() ? port_.discarded_.get() : kept.payload.data();
+    if (!receiver.deliver(peer_, kept.envelope, {data, kept.payload.size()})) break;
+    consume(kept.payload.size());
     kept_.pop_front();
     worked = true;
   }
