@@ -2,10 +2,12 @@
 
      mpiexec -n 4 poisson                   four processes
      mpiexec -n 2 poisson -e 2 -n 96        four OpenMP threads as ranks, on 96^3 points
+     mpiexec -n 2 poisson -t 2              for comparison, two threads that share each rank
      mpiexec -n 4 poisson -i 50 -w state    stop after 50 iterations, and write a checkpoint
      mpiexec -n 1 poisson -e 3 -r state     go on from it, on any number of ranks
 
-   solve() is ordinary MPI code that takes a communicator. Only main() knows of endpoints. */
+   solve() is ordinary MPI code that takes a communicator. It knows nothing of endpoints. Threads
+   that share a rank are another matter: they need address_of() and allreduce(). */
 #include <getopt.h>
 #include <limits.h>
 #include <math.h>
@@ -21,6 +23,7 @@ static const double accepted_error = 1e-8;
 typedef struct {
   int points;
   int last_iteration;
+  int sharers;                      /* How many threads share each rank. */
   const char *restart, *checkpoint; /* The files to start from and to write, or null. */
 } Options;
 
@@ -28,8 +31,9 @@ typedef struct {
    cube's surface, and elsewhere a halo, which is a copy of the neighbour's nearest plane. */
 typedef struct {
   MPI_Comm comm;
-  int below, above; /* The neighbours' ranks. */
-  int points;       /* Along an edge of the cube, without the surface. */
+  int number, count; /* Of the slab, and of all slabs. */
+  int sharers;
+  int points; /* Along an edge of the cube, without the surface. */
   int first_plane, planes;
   long row, plane; /* Strides. */
   int repeatable;  /* Whether sums must round alike on any number of ranks. */
@@ -42,14 +46,15 @@ typedef struct {
   double *estimate, *residual, *direction;
 } State;
 
-static Slab make_slab(MPI_Comm comm, int rank, int size, int points) {
-  const int first_plane = rank * points / size;
+static Slab make_slab(MPI_Comm comm, int number, int count, int sharers, int points) {
+  const int first_plane = number * points / count;
   return (Slab){.comm = comm,
-                .below = rank > 0 ? rank - 1 : MPI_PROC_NULL,
-                .above = rank < size - 1 ? rank + 1 : MPI_PROC_NULL,
+                .number = number,
+                .count = count,
+                .sharers = sharers,
                 .points = points,
                 .first_plane = first_plane,
-                .planes = (rank + 1) * points / size - first_plane,
+                .planes = (number + 1) * points / count - first_plane,
                 .row = points + 2,
                 .plane = (long)(points + 2) * (points + 2)};
 }
@@ -87,16 +92,46 @@ static void set_problem(const Slab* slab, double* solution, double* source) {
   }
 }
 
+/* The rank that holds a slab, and the tags of its halos: this for the lower, and the next. */
+typedef struct {
+  int rank, tag;
+} Address;
+
+static Address address_of(const Slab* slab, int number) {
+  if (number < 0 || number == slab->count) return (Address){MPI_PROC_NULL, 0};
+  return (Address){number / slab->sharers, 2 * (number % slab->sharers)};
+}
+
 static void exchange_halos(const Slab* slab, double* vector) {
   const int count = (int)slab->plane;
+  const int tag = address_of(slab, slab->number).tag;
+  const Address below = address_of(slab, slab->number - 1);
+  const Address above = address_of(slab, slab->number + 1);
   double* top = vector + slab->plane * slab->planes;
   MPI_Request requests[4];
   MPI_Status statuses[4];
-  MPI_Irecv(vector, count, MPI_DOUBLE, slab->below, 0, slab->comm, &requests[0]);
-  MPI_Irecv(top + count, count, MPI_DOUBLE, slab->above, 0, slab->comm, &requests[1]);
-  MPI_Isend(vector + count, count, MPI_DOUBLE, slab->below, 0, slab->comm, &requests[2]);
-  MPI_Isend(top, count, MPI_DOUBLE, slab->above, 0, slab->comm, &requests[3]);
+  MPI_Irecv(vector, count, MPI_DOUBLE, below.rank, tag, slab->comm, &requests[0]);
+  MPI_Irecv(top + count, count, MPI_DOUBLE, above.rank, tag + 1, slab->comm, &requests[1]);
+  MPI_Isend(vector + count, count, MPI_DOUBLE, below.rank, below.tag + 1, slab->comm, &requests[2]);
+  MPI_Isend(top, count, MPI_DOUBLE, above.rank, above.tag, slab->comm, &requests[3]);
   MPI_Waitall(4, requests, statuses);
+}
+
+/* Over all slabs. Of the threads that share a rank, only one may take part in a collective. */
+static double allreduce(const Slab* slab, double value, MPI_Op op) {
+  static double values[4096], result;
+  if (slab->sharers == 1) {
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, op, slab->comm);
+    return value;
+  }
+  values[omp_get_thread_num()] = value;
+#pragma omp barrier
+#pragma omp single
+  {
+    for (int i = 1; i < slab->sharers; ++i) MPI_Reduce_local(&values[i], values, 1, MPI_DOUBLE, op);
+    MPI_Allreduce(values, &result, 1, MPI_DOUBLE, op, slab->comm);
+  }
+  return result;
 }
 
 static void apply_stencil(const Slab* slab, double* in, double* restrict out) {
@@ -130,8 +165,7 @@ static double dot(const Slab* slab, const double* left, const double* right) {
   double sum = 0;
 #pragma omp simd reduction(+ : sum)
   for (long at = slab->plane; at < own_end(slab); ++at) sum += left[at] * right[at];
-  MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_DOUBLE, MPI_SUM, slab->comm);
-  return sum;
+  return allreduce(slab, sum, MPI_SUM);
 }
 
 static void conjugate_gradients(const Slab* slab, State* state, int last_iteration) {
@@ -256,8 +290,7 @@ static double largest_error(const Slab* slab, const double* estimate, const doub
   for (long at = slab->plane; at < own_end(slab); ++at) {
     error = fmax(error, isnan(estimate[at]) ? INFINITY : fabs(estimate[at] - solution[at]));
   }
-  MPI_Allreduce(MPI_IN_PLACE, &error, 1, MPI_DOUBLE, MPI_MAX, slab->comm);
-  return error;
+  return allreduce(slab, error, MPI_MAX);
 }
 
 /* Returns whether the answer is right, or the solver was told to stop before it had one. */
@@ -265,7 +298,7 @@ static int iterate(const Slab* slab, State* state, const double* solution, const
                    const char* kind_of_rank) {
   const int most = 20 * slab->points;
   const int may_stop = options->last_iteration < most;
-  MPI_Barrier(slab->comm);
+  allreduce(slab, 0, MPI_SUM); /* All start together. */
   const double start = MPI_Wtime();
   conjugate_gradients(slab, state, may_stop ? options->last_iteration : most);
   const double seconds = MPI_Wtime() - start;
@@ -273,10 +306,8 @@ static int iterate(const Slab* slab, State* state, const double* solution, const
   const int stopped = may_stop && state->norm > state->goal;
   const int right = stopped || error < accepted_error;
   if (slab->first_plane == 0) {
-    int size;
-    MPI_Comm_size(slab->comm, &size);
-    printf("%d^3 points on %d %s: %d iterations, error %.1e (%s), %.5f s\n", slab->points, size,
-           kind_of_rank, state->iterations, error,
+    printf("%d^3 points on %d %s: %d iterations, error %.1e (%s), %.5f s\n", slab->points,
+           slab->count, kind_of_rank, state->iterations, error,
            stopped ? "stopped"
            : right ? "ok"
                    : "WRONG",
@@ -290,11 +321,14 @@ static int solve(MPI_Comm comm, const Options* options, const char* kind_of_rank
   int rank, size;
   MPI_Comm_rank(comm, &rank);
   MPI_Comm_size(comm, &size);
-  if (size > options->points) {
-    if (rank == 0) fprintf(stderr, "poisson: %d ranks need -n %d or more\n", size, size);
+  const int sharers = options->sharers, count = size * sharers;
+  const int number = rank * sharers + omp_get_thread_num() % sharers;
+  if (count > options->points) {
+    if (number == 0)
+      fprintf(stderr, "poisson: %d %s need -n %d or more\n", count, kind_of_rank, count);
     return 0;
   }
-  Slab slab = make_slab(comm, rank, size, options->points);
+  Slab slab = make_slab(comm, number, count, sharers, options->points);
   slab.repeatable = options->restart || options->checkpoint;
   double* solution = make_vector(&slab);
   State state = {.estimate = make_vector(&slab),
@@ -314,20 +348,33 @@ static int solve(MPI_Comm comm, const Options* options, const char* kind_of_rank
   return right;
 }
 
+/* A slab without a thread would leave the others waiting. */
+static void check_team(int threads) {
+  if (omp_get_num_threads() == threads) return;
+  fprintf(stderr, "poisson: OpenMP gave %d threads, not %d\n", omp_get_num_threads(), threads);
+  MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+}
+
 static int solve_on_endpoints(int threads, const Options* options) {
   int right = 1;
   MPI_Comm handles[threads];
   MPIX_Comm_create_endpoints(MPI_COMM_WORLD, threads, MPI_INFO_NULL, handles);
 #pragma omp parallel num_threads(threads) reduction(&& : right)
   {
-    /* A rank without a thread would leave the others waiting. */
-    if (omp_get_num_threads() < threads) {
-      fprintf(stderr, "poisson: OpenMP gave %d threads, not %d\n", omp_get_num_threads(), threads);
-      MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-    }
+    check_team(threads);
     MPI_Comm comm = handles[omp_get_thread_num()];
     right = solve(comm, options, "endpoints");
     MPI_Comm_free(&comm);
+  }
+  return right;
+}
+
+static int solve_on_processes(const Options* options) {
+  int right = 1;
+#pragma omp parallel num_threads(options->sharers) reduction(&& : right)
+  {
+    check_team(options->sharers);
+    right = solve(MPI_COMM_WORLD, options, options->sharers > 1 ? "threads" : "processes");
   }
   return right;
 }
@@ -341,24 +388,29 @@ static int option_value(void) {
 
 int main(int argc, char** argv) {
   int threads = 0;
-  Options options = {.points = 64, .last_iteration = INT_MAX};
-  for (int option; (option = getopt(argc, argv, "e:n:i:r:w:")) != -1;) {
+  Options options = {.points = 64, .last_iteration = INT_MAX, .sharers = 1};
+  for (int option; (option = getopt(argc, argv, "e:t:n:i:r:w:")) != -1;) {
     if (option == 'e') threads = option_value();
+    if (option == 't') options.sharers = option_value();
     if (option == 'n') options.points = option_value();
     if (option == 'i') options.last_iteration = option_value();
     if (option == 'r') options.restart = optarg;
     if (option == 'w') options.checkpoint = optarg;
-    if (option == '?' || threads < 0 || options.points < 0 || options.last_iteration < 0) {
+    if (option == '?' || threads < 0 || options.sharers < 0 || options.points < 0 ||
+        options.last_iteration < 0 ||
+        (options.sharers > 1 && (threads || options.restart || options.checkpoint))) {
       fprintf(stderr,
               "usage: poisson [-e ENDPOINTS_PER_PROCESS] [-n POINTS_PER_EDGE] [-i LAST_ITERATION]\n"
-              "               [-r CHECKPOINT_TO_READ] [-w CHECKPOINT_TO_WRITE]\n");
+              "               [-r CHECKPOINT_TO_READ] [-w CHECKPOINT_TO_WRITE]\n"
+              "       poisson -t THREADS_PER_RANK [-n POINTS_PER_EDGE] [-i LAST_ITERATION]\n");
       return 2;
     }
   }
+  /* Plain processes get their MPI at its fastest, without locks. */
+  const int level = threads || options.sharers > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
   int provided;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
-  const int right = threads ? solve_on_endpoints(threads, &options)
-                            : solve(MPI_COMM_WORLD, &options, "processes");
+  MPI_Init_thread(&argc, &argv, level, &provided);
+  const int right = threads ? solve_on_endpoints(threads, &options) : solve_on_processes(&options);
   MPI_Finalize();
   return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }

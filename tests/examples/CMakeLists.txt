@@ -13,6 +13,8 @@ mpix_add_mpi_test(NAME examples.hash-table PROCESSES 2 COMMAND hash_table TIMEOU
 
 mpix_add_mpi_test(NAME examples.poisson-processes PROCESSES 2 COMMAND poisson -n 16
                   OUTPUT "on 2 processes: .*\\(ok\\)")
+mpix_add_mpi_test(NAME examples.poisson-threads PROCESSES 2 COMMAND poisson -t 2 -n 4
+                  ENVIRONMENT OMP_WAIT_POLICY=passive OUTPUT "on 4 threads: .*\\(ok\\)")
 foreach(transports thread,shm shm mpi)
   string(REPLACE "," "-" name ${transports})
   mpix_add_mpi_test(NAME examples.poisson-${name} PROCESSES 2 COMMAND poisson -e 3 -n 32
