@@ -5,6 +5,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 add_library(mpix_bench_common STATIC options.cpp results.cpp)
 target_include_directories(mpix_bench_common PUBLIC ${PROJECT_SOURCE_DIR})
+set_target_properties(mpix_bench_common PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(mpix_bench_common PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(mpix-bench main.cpp team.cpp workloads.cpp messages.cpp collectives.cpp windows.cpp files.cpp footprint.cpp)

@@ -84,6 +84,8 @@ std::vector<Sample> measure(const Rank& rank, const Loop& loop, const Options& o
   const auto take = [&] { samples.push_back(take_sample(rank, loop, rounds)); };
   do {
     if (loop.before_sample == Loop::Before::new_thread) {
+      if (options.mode == Mode::attached || options.mode == Mode::threadcomm)
+        throw std::runtime_error("in this mode a rank cannot pass to a new thread");
       std::thread(take).join();
     } else {
       take();

@@ -19,6 +19,7 @@ struct Message {
   void pass_to(Call call, Rest... rest) const {
     call(data, count, type, partner, tag, comm, rest...);
   }
+  Message at(void* other) const { return {other, count, type, partner, tag, comm}; }
 
   void* data;
   int count;
@@ -107,6 +108,29 @@ Loop trip(const Rank& rank, std::size_t size) {
       },
       [=](Stamp stamp) {
         receive(message_of(rank, in.data(), size));
+        verify(in.read(stamp));
+      });
+}
+
+// The leading half of the ranks is one group, so partners have the same rank in theirs.
+Loop trip_across(const Rank& rank, std::size_t size) {
+  MPI_Comm half = MPI_COMM_NULL;
+  const Bytes out(size);
+  const Bytes in(size);
+  Message message = message_of(rank, nullptr, size);
+  MPI_Comm_split(rank.comm, rank.leads(), 0, &half);
+  MPI_Comm_rank(half, &message.partner);
+  MPI_Intercomm_create(half, 0, rank.comm, rank.leads() ? rank.pairs() : 0, 0, &message.comm);
+  MPI_Comm_free(&half);
+  const auto held = at_end([across = message.comm]() mutable { MPI_Comm_free(&across); });
+  return turns(
+      rank,
+      [out, held, message = message.at(out.data())](Stamp stamp) {
+        out.write(stamp);
+        message.pass_to(MPI_Send);
+      },
+      [in, message = message.at(in.data())](Stamp stamp) {
+        receive(message);
         verify(in.read(stamp));
       });
 }
@@ -375,6 +399,7 @@ std::vector<Timed> message_workloads() {
       {{"ssend", "Half a round trip of Ssend"}, trip<send_by<MPI_Ssend>, receive>},
       {{"bsend", "The same with Bsend"}, buffered_trip},
       {{"rsend", "The same with Rsend"}, ready_trip},
+      {{"across", "The same with Send, on an intercommunicator"}, trip_across},
       {{"any", "The same with Send, and a Recv of any source and tag"}, trip<send, receive_any>},
       {{"probe", "The same, after a Probe"}, trip<send, probe_and_receive<true>>},
       {{"iprobe", "The same, after a loop of Iprobe"}, trip<send, probe_and_receive<false>>},

@@ -43,7 +43,8 @@ const std::map<std::string, Names> sets{
                         grid({"skewed"}, {"77", "5003", "20011", "300007"})})},
     {"halos", join({grid({"halo"}, {"256", "4k", "16k", "64k", "512k"}),
                     grid({"sendrecv", "replace"}, {"8", "3001", "100003"})})},
-    {"modes", join({grid({"ssend", "bsend", "rsend"}, {"8", "3001", "100003"}), {"issend-32"}})},
+    {"modes",
+     join({grid({"ssend", "bsend", "rsend", "across"}, {"8", "3001", "100003"}), {"issend-32"}})},
     {"matching", join({grid({"any", "iprobe", "mprobe"}, {"8"}),
                        grid({"probe"}, {"8", "3001", "100003"}),
                        {"deep-4096", "unexpected-16", "wild-4096"}})},
@@ -147,6 +148,7 @@ std::string group_of(const std::string& workload) {
 std::optional<Options> parse_options(int argc, char** argv, const std::vector<Family>& families,
                                      int processes, bool speaker, int& status) {
   const std::map<std::string, Mode> modes{{"endpoints", Mode::endpoints},
+                                          {"static", Mode::attached},
                                           {"processes", Mode::processes},
                                           {"threads", Mode::threads},
                                           {"threadcomm", Mode::threadcomm}};
@@ -179,8 +181,7 @@ std::optional<Options> parse_options(int argc, char** argv, const std::vector<Fa
     app.parse(argc, argv);
     options.mode = modes.at(mode);
     if (options.label.empty()) options.label = mode;
-    const bool threads_are_ranks =
-        options.mode == Mode::endpoints || options.mode == Mode::threadcomm;
+    const bool threads_are_ranks = options.mode != Mode::processes && options.mode != Mode::threads;
     if (threads->empty() && threads_are_ranks && processes == 1) options.threads = 2;
     if (options.mode == Mode::processes && options.threads > 1) {
       throw CLI::ValidationError("--threads", "processes have one thread each");

@@ -11,6 +11,7 @@ namespace mpix::bench {
 // What the ranks are.
 enum class Mode {
   endpoints,
+  attached,  // endpoints of the static model
   processes,
   threads,     // share their process's rank, each on a communicator of its own
   threadcomm,  // MPIX_Threadcomm_*: ours, or the base's own in a plain build

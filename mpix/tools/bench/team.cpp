@@ -1,4 +1,4 @@
-// The four modes. This builds on any MPI library, and offers the modes that it can.
+// The five modes. This builds on any MPI library, and offers the modes that it can.
 #include "mpix/tools/bench/team.hpp"
 
 #include <omp.h>
@@ -6,6 +6,10 @@
 
 #include <stdexcept>
 #include <thread>
+
+#if __has_include(<mpix/endpoints.h>)
+#include <mpix/endpoints.h>
+#endif
 
 // Weak, since only some libraries have them.
 extern "C" {
@@ -88,18 +92,38 @@ std::vector<MPI_Comm> make_communicators(const Options& options) {
   return comms;
 }
 
+// Gives a thread its communicator. A thread's attachment ends with the thread or MPI_Finalize.
+std::function<MPI_Comm(int thread)> make_static_endpoints([[maybe_unused]] int count) {
+#ifdef MPIX_COMM_TWORLD
+  std::vector<MPIX_Endpoint> endpoints(count);
+  MPIX_Endpoint_create(count, endpoints.data());
+  return [endpoints](int thread) {
+    MPIX_Thread_attach(endpoints[thread]);
+    return MPIX_COMM_TWORLD;
+  };
+#else
+  throw std::runtime_error("this build has no endpoints");
+#endif
+}
+
 }  // namespace
 
 void run_team(const Options& options, const std::function<void(const Rank&)>& body) {
   const Node node(options.threads);
-  std::vector<MPI_Comm> comms = make_communicators(options);
+  std::vector<MPI_Comm> comms;
+  std::function<MPI_Comm(int thread)> communicator_of = [&](int thread) { return comms[thread]; };
+  if (options.mode == Mode::attached) {
+    communicator_of = make_static_endpoints(options.threads);
+  } else {
+    comms = make_communicators(options);
+  }
   const bool shared_rank = options.mode == Mode::threads;
   omp_set_dynamic(0);
 #pragma omp parallel num_threads(options.threads)
   {
     Rank rank;
     rank.thread = omp_get_thread_num();
-    rank.comm = comms[rank.thread];
+    rank.comm = communicator_of(rank.thread);
     if (options.pin) node.pin(rank.thread);
     if (options.mode == Mode::threadcomm) MPIX_Threadcomm_start(rank.comm);
     MPI_Comm_rank(rank.comm, &rank.rank);
