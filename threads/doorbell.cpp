@@ -19,9 +19,11 @@ void Doorbell::ring_slowly() {
   // If the exchange fails, another producer has rung, and whoever armed since then sees our work.
   if ((word & armed_flag) != 0 &&
       word_.compare_exchange_strong(word, (word & ~armed_flag) + one_ring)) {
-    syscall(SYS_futex, &word_, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+    nudge();
   }
 }
+
+void Doorbell::nudge() { syscall(SYS_futex, &word_, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0); }
 
 void Doorbell::signal(std::uint64_t bit) {
   full_fence();

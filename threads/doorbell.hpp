@@ -36,6 +36,9 @@ class Doorbell {
     }
   }
 
+  // Ends the sleeps that have begun, as their timers would: the bell stays armed.
+  void nudge();
+
   Ticket arm(Watch* watch = nullptr);
   // If not, the bell is still armed, and the ticket serves for another sleep without a new fence.
   bool rang_since(Ticket ticket) const {

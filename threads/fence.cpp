@@ -16,7 +16,7 @@ bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 
 
 void use_membarrier() {
 #ifndef __SANITIZE_THREAD__
-  if (membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
+  if (own_fence_needed != 0 && membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
       membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED)) {
     own_fence_needed = 0;
   }

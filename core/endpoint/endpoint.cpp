@@ -124,7 +124,11 @@ void Endpoint::rest() {
 }
 
 bool Endpoint::has_work() const {
-  if (pending_.any(PendingWork::sends | PendingWork::cancels) || scheduler_.has_work()) return true;
+  return pending_.any(PendingWork::sends | PendingWork::cancels) || has_ready_work();
+}
+
+bool Endpoint::has_ready_work() const {
+  if (scheduler_.has_work()) return true;
   for (const net::RemotePort& remote : ports_.remote) {
     if (remote.port->needs_poll()) return true;
   }

@@ -75,6 +75,8 @@ class alignas(4096) Endpoint final : private net::Receiver {
   // For a retired endpoint, like visit(). True when nothing is left to deliver.
   bool drain();
   bool has_work() const;
+  // The same, apart from sends and cancels that wait for a peer.
+  bool has_ready_work() const;
   // If this stays the same, no thread is polling the endpoint.
   std::uint32_t polls() const { return polls_.load(std::memory_order_relaxed); }
   // The transports in use whose traffic comes without a ring of the doorbell.

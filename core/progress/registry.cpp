@@ -59,7 +59,10 @@ struct Survey {
   void consider(RegisteredEndpoint& entry, Clock::time_point now) {
     Endpoint& endpoint = *entry.endpoint;
     if (!endpoint.has_work()) return;
-    if (endpoint.sleepers.load() > 0) return endpoint.doorbell().ring();
+    // After a ring the sleeper arms its doorbell again, which interrupts the node's cores. That is
+    // too dear for each tick that a send is blocked.
+    if (endpoint.sleepers.load() > 0)
+      return endpoint.has_ready_work() ? endpoint.doorbell().ring() : endpoint.doorbell().nudge();
     if (const auto polls = endpoint.polls(); polls != entry.polls) {
       entry.polls = polls;
       entry.since = now;

@@ -6,6 +6,7 @@
 #include "core/progress/registry.hpp"
 #include "mpix/entry/communicators/arguments.hpp"
 #include "mpix/entry/launched.hpp"
+#include "threads/fence.hpp"
 #include "threads/this_thread.hpp"
 
 namespace mpix::entry {
@@ -14,6 +15,8 @@ namespace {
 // The progress thread calls the base, so the level is the highest whatever was asked for.
 int init_thread(Forward /*base*/, int* argc, char*** argv, int /*required*/, int* provided) {
   if (core::binding.launched != nullptr) return initialize_launched_rank(provided);
+  // Once the base has started a thread, the kernel takes some 20 ms for this.
+  threads::use_membarrier();
   const int threads_before = threads::count_threads();
   const int code = MPIX_BASE(Init_thread)(argc, argv, MPI_THREAD_MULTIPLE, provided);
   if (code == MPI_SUCCESS) core::Lifecycle::start(threads::count_threads() - threads_before);

@@ -179,6 +179,19 @@ TEST_P(Fences, OnlyARingAfterArmingEndsTheSleep) {
   EXPECT_TRUE(woken(doorbell, ticket));
 }
 
+TEST_P(Fences, ANudgeEndsTheSleepAndKeepsTheTicketValid) {
+  Doorbell doorbell;
+  const auto ticket = doorbell.arm();
+  const std::jthread nudger([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(100us)) doorbell.nudge();
+  });
+  const auto start = std::chrono::steady_clock::now();
+  doorbell.sleep(ticket, 60s);
+  EXPECT_LT(std::chrono::steady_clock::now() - start, 60s);
+  EXPECT_TRUE(doorbell.armed());
+  EXPECT_FALSE(doorbell.rang_since(ticket));
+}
+
 struct alignas(cache_line) Player {
   explicit Player(Reach reach = Reach::process) : doorbell(reach) {}
 
