@@ -87,7 +87,7 @@ class Completion {
 };
 
 // Takes what a port's poll finds. It does not call back into any port or link, except that lost()
-// may ask for that peer's link.
+// may ask for that peer's link, and deliver() may send on a local link that has room of its own.
 class Receiver {
  public:
   // The payload is valid only during the call. False declines the packet: the port keeps it, with

@@ -197,7 +197,7 @@ std::shared_ptr<threads::Doorbell> hold_doorbell(const Card& card) {
   const local::MailboxAddress address = local::mailbox_of(card);
   const auto segment = local::Segment::find(address);
   if (segment == nullptr) return std::make_shared<threads::Doorbell>();
-  return {segment, &segment->mailbox(address.index).doorbell};
+  return {segment, &segment->mailbox(address.index).doorbell_of(card.address)};
 }
 
 }  // namespace mpix::net

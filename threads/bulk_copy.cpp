@@ -62,6 +62,15 @@ constexpr unsigned kinds_of_store = 1;
 
 constinit thread_local Copier own_copier;
 
+template <class Work>
+float nanoseconds_of(Work work) {
+  full_fence();
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  full_fence();
+  return std::chrono::duration<float, std::nano>(std::chrono::steady_clock::now() - start).count();
+}
+
 }  // namespace
 
 void copy_with([[maybe_unused]] Stores stores, std::byte* to, const std::byte* from,
@@ -71,11 +80,28 @@ void copy_with([[maybe_unused]] Stores stores, std::byte* to, const std::byte* f
     if (stores == Stores::streaming) return copy_by_lines<true>(to, from, bytes);
     if (stores == Stores::vector || is_aliased(to, from))
       return copy_by_lines<false>(to, from, bytes);
+    // A partial last line must be fetched, which can overlap with the rest.
+    if (reinterpret_cast<std::uintptr_t>(to + bytes) % cache_line != 0)
+      prefetch_for_writing(to + bytes - 1);
     asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
     return;
   }
 #endif
   if (bytes != 0) std::memcpy(to, from, bytes);
+}
+
+// The reader has a cost too. Through the caches it is about that of the writer, since the lines
+// travel the same way back. From memory it is not, so a sample is read back to find it.
+float timed_copy_with(Stores stores, std::byte* to, const std::byte* from, std::size_t bytes) {
+  const float writing = nanoseconds_of([&] { copy_with(stores, to, from, bytes); });
+  if (stores != Stores::streaming || bytes == 0) return writing;
+  const std::size_t sample = std::min<std::size_t>(bytes, 8192);
+  const float reading = nanoseconds_of([&] {
+    const volatile std::byte* const start = to;
+    for (std::size_t at = 0; at < sample; at += cache_line)
+      [[maybe_unused]] const std::byte seen = start[at];
+  });
+  return (writing + reading * static_cast<float>(bytes) / static_cast<float>(sample)) / 2;
 }
 
 bool Copier::waive_copy(std::size_t bytes) {
@@ -92,13 +118,7 @@ void Copier::copy_large(std::byte* to, const std::byte* from, std::size_t bytes)
   const Tuner::Turn turn = kinds_of_store > 1 ? tuner.next(kinds_of_store) : Tuner::Turn{};
   const auto stores = static_cast<Stores>(turn.choice);
   if (!turn.timed()) return copy_with(stores, to, from, bytes);
-
-  full_fence();
-  const auto start = std::chrono::steady_clock::now();
-  copy_with(stores, to, from, bytes);
-  full_fence();
-  const std::chrono::duration<float, std::nano> time = std::chrono::steady_clock::now() - start;
-  tuner.record(turn, time.count() * handicap_of(stores) / static_cast<float>(bytes));
+  tuner.record(turn, timed_copy_with(stores, to, from, bytes) / static_cast<float>(bytes));
 }
 
 void bulk_copy(std::byte* to, const std::byte* from, std::size_t bytes) {

@@ -20,8 +20,8 @@ namespace mpix::threads {
 inline constexpr std::size_t least_bulk_bytes = 2048;
 
 enum class Stores : std::uint8_t {
-  vector,     // a loop, which fetches each line ahead of time
   string,     // `rep movsb`, which on some processors writes whole lines without fetching them
+  vector,     // a loop, which fetches each line ahead of time
   streaming,  // by way of memory, past all caches
 };
 
@@ -29,8 +29,8 @@ enum class Stores : std::uint8_t {
 // bytes, whatever the stores.
 void copy_with(Stores stores, std::byte* to, const std::byte* from, std::size_t bytes);
 
-// By how much to multiply the time of such a copy, for what it costs its reader later.
-constexpr float handicap_of(Stores stores) { return stores == Stores::streaming ? 1.4F : 1; }
+// The same, and returns the cost in nanoseconds by which to compare the kinds of store.
+float timed_copy_with(Stores stores, std::byte* to, const std::byte* from, std::size_t bytes);
 
 // Learns the best stores for one route, such as that into one peer's ring. Not thread-safe.
 class Copier {
@@ -54,12 +54,13 @@ class Copier {
 // calls, and is fair only if the same buffers come again within it.
 void bulk_copy(std::byte* to, const std::byte* from, std::size_t bytes);
 
-// As memcpy, for bytes that the calling core will read. The C library's `rep movsb` is several
-// times slower than a loop between some addresses that are not aligned alike.
+// As memcpy, for bytes that the calling core will read. The C library's `rep movsb` is slow to
+// start, and several times slower than a loop between some addresses that are not aligned alike.
 inline void plain_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   const auto distance =
       reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
-  if (bytes >= least_bulk_bytes && distance % 64 != 0) [[unlikely]]
+  if (bytes >= least_bulk_bytes && (bytes < 4 * least_bulk_bytes || distance % 64 != 0))
+      [[unlikely]]
     return copy_with(Stores::vector, to, from, bytes);
   std::memcpy(to, from, bytes);
 }

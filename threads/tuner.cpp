@@ -5,7 +5,7 @@ namespace mpix::threads {
 namespace {
 
 // A challenger must gain clearly, or noise would keep the periods short.
-constexpr float winning_share = 0.9F;
+constexpr float winning_share = 0.8F;
 constexpr float drift_factor = 2;
 
 }  // namespace

@@ -23,10 +23,10 @@ std::size_t Matcher::truncate(Request& receive, std::size_t sent) {
 }
 
 void Matcher::accept(Request& receive, Key key, net::Address from, PacketKind kind,
-                     std::span<const std::byte> payload) {
+                     std::span<const std::byte> payload, bool on_arrival) {
   const Rts rts = *rts_in(kind, payload);
   note_match(receive, key, rts.bytes);
-  endpoint_.rendezvous().accept(receive, from, kind, rts, payload);
+  endpoint_.rendezvous().accept(receive, from, kind, rts, payload, on_arrival);
 }
 
 void Matcher::take(Request& receive, UnexpectedMessage& message) {
@@ -34,7 +34,7 @@ void Matcher::take(Request& receive, UnexpectedMessage& message) {
   if (kind == PacketKind::eager) {
     fill(receive, message.key, message.payload());
   } else {
-    accept(receive, message.key, message.from, kind, message.payload());
+    accept(receive, message.key, message.from, kind, message.payload(), false);
     endpoint_.after_work();
   }
   unexpected_.recycle(message);
@@ -88,7 +88,7 @@ bool Matcher::on_rts(const Packet& packet) {
   endpoint_.rendezvous().make_room();
   auto* receive = static_cast<Request*>(posted_.take(packet.key()));
   if (receive == nullptr) return keep_unexpected(packet);
-  accept(*receive, packet.key(), packet.from, packet.kind(), packet.payload);
+  accept(*receive, packet.key(), packet.from, packet.kind(), packet.payload, true);
   return true;
 }
 

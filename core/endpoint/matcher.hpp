@@ -105,7 +105,7 @@ class Matcher {
   [[gnu::always_inline]] inline void fill(Request& receive, Key key,
                                           std::span<const std::byte> payload);
   void accept(Request& receive, Key key, net::Address from, PacketKind kind,
-              std::span<const std::byte> payload);
+              std::span<const std::byte> payload, bool on_arrival);
   bool take_unexpected(Request& receive);
   bool keep_unexpected(const Packet& packet);
   void fail_if_lost(Request& receive);

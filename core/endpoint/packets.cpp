@@ -28,9 +28,10 @@ constinit std::array<PacketHandler, packet_kinds> handlers = [] {
     for (const PacketKind kind : kinds) table[static_cast<std::size_t>(kind)] = handler;
   };
   set({eager}, on_eager);
-  set({rts, rts_with_rkey, rts_with_data}, on_rts);
+  set({rts, rts_with_rkey, rts_with_rkey_and_head, rts_with_data}, on_rts);
   set({cancel}, on_cancel);
-  set({cts, data, copy_invitation, copy_report, ack, cancel_ack}, on_transfer);
+  set({cts, cts_after_head, head, data, copy_invitation, copy_report, ack, cancel_ack},
+      on_transfer);
   return table;
 }();
 

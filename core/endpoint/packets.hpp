@@ -12,15 +12,18 @@ namespace mpix::core {
 
 class Endpoint;
 
-// The envelope of the first five holds a message's key. In the other kinds of the rendezvous
+// The envelope of the first six holds a message's key. In the other kinds of the rendezvous
 // protocol, `first` is the number of the transfer at the endpoint that gets the packet.
 enum class PacketKind : std::uint8_t {
-  eager,            // a whole message
-  rts,              // request to send: the data comes once a receive has matched
-  rts_with_rkey,    // the same, and the receiver may fetch the data itself
-  rts_with_data,    // a whole synchronous message, and then the number of its transfer
-  cancel,           // asks the receiver to drop an RTS
+  eager,                   // a whole message
+  rts,                     // request to send: the data comes once a receive has matched
+  rts_with_rkey,           // the same, and the receiver may fetch the data itself
+  rts_with_rkey_and_head,  // the same, and all of the message follows as a head
+  rts_with_data,           // a whole synchronous message, and then the number of its transfer
+  cancel,                  // asks the receiver to drop an RTS
   cts,              // clear to send: stream `second` bytes to the transfer that the payload names
+  cts_after_head,   // the same, for the bytes that follow the head
+  head,             // first bytes that follow an RTS unasked; `first` is the sender's number
   data,             // the next bytes of a stream
   copy_invitation,  // lets a sender in this process copy `second` bytes into the receiver's buffer
   copy_report,      // how much of such a copy the other side has made

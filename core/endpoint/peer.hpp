@@ -84,6 +84,8 @@ struct Peer {
   IntrusiveQueue<Transfer> transfers;  // those that have a step to take
   std::list<Reply> replies;
   net::Contact contact;
+  std::uint64_t head_taker = 0;    // the transfer that matched its last RTS on arrival
+  std::uint8_t heads_to_skip = 0;  // since it has dropped one of ours
   threads::Tuners copy_tuners;     // for large messages to a peer in this process
   std::uint32_t copy_reports = 0;  // counts its reports of shared copies
   std::string why_lost;

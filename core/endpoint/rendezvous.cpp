@@ -19,6 +19,25 @@ bool travels_in_rts(const Request& send, const Peer& peer) {
   return send.region.bytes + sizeof(Transfer::number) < peer.eager_below;
 }
 
+// A head is lost work if no receive is posted, so it is short beside the wait that then follows.
+constexpr std::size_t most_head_bytes = 128 * 1024;
+// Above this, one copy between threads saves more than its three trips between the cores cost.
+constexpr std::size_t most_head_bytes_in_process = 48 * 1024;
+constexpr std::uint8_t heads_skipped_after_loss = 7;
+
+// The size of the transfer's next packet. Long copies are cheaper for each byte, but the reader
+// works beside the writer only from the second piece on. So a ring with room gets pieces that grow
+// with the message.
+std::size_t next_piece(const Transfer& transfer, std::size_t bytes) {
+  const Peer& peer = *transfer.peer;
+  std::size_t piece = peer.link->max_payload();
+  if (peer.local != nullptr && transfer.request->region.layout == nullptr) {
+    piece = std::max(piece, std::min({std::bit_floor(bytes) / 8, peer.local->capacity() / 4,
+                                      std::size_t{net::local::Ring::data_bytes}}));
+  }
+  return std::min(piece, bytes - transfer.moved);
+}
+
 }  // namespace
 
 void Rendezvous::enter(Transfer& transfer, State state) {
@@ -62,9 +81,48 @@ bool Rendezvous::send_rts(Request& send, Peer& peer) {
                        std::memcpy(payload.data() + bytes, &number, sizeof number);
                      });
   }
-  const auto& rkey = transfers_.find(number)->rkey;
-  return send_value(peer, envelope_of(send.key, rkey ? PacketKind::rts_with_rkey : PacketKind::rts),
-                    Rts{bytes, number, rkey.value_or(net::RemoteKey{})});
+  Transfer& transfer = *transfers_.find(number);
+  const bool with_head = wants_head(transfer);
+  const PacketKind kind = !transfer.rkey ? PacketKind::rts
+                          : with_head    ? PacketKind::rts_with_rkey_and_head
+                                         : PacketKind::rts_with_rkey;
+  if (!send_value(peer, envelope_of(send.key, kind),
+                  Rts{bytes, number, transfer.rkey.value_or(net::RemoteKey{})})) {
+    return false;
+  }
+  if (with_head) send_head(transfer);
+  if (peer.heads_to_skip > 0) --peer.heads_to_skip;
+  return true;
+}
+
+// Where a shared copy is offered, a head must be the whole message to be of use.
+bool Rendezvous::wants_head(const Transfer& transfer) const {
+  const Peer& peer = *transfer.peer;
+  if (peer.local == nullptr || peer.heads_to_skip > 0) return false;
+  const std::size_t bytes = transfer.request->region.bytes;
+  return !transfer.rkey ||
+         (bytes <= most_head_bytes_in_process && transfer.from != endpoint_.card().address &&
+          peer.local->has_room_to_spare(bytes));
+}
+
+void Rendezvous::send_head(Transfer& transfer) {
+  Peer& peer = *transfer.peer;
+  const Region& from = transfer.request->region;
+  const net::Envelope envelope{transfer.number, 0, static_cast<std::uint8_t>(PacketKind::head)};
+  while (transfer.moved < std::min(from.bytes, most_head_bytes)) {
+    const std::size_t bytes = next_piece(transfer, from.bytes);
+    if (!(transfer.rkey ? peer.local->has_own_room(bytes) : peer.local->has_room_to_spare(bytes)))
+      return;
+    peer.emit(envelope, from, transfer.moved, bytes);
+    transfer.moved += bytes;
+  }
+}
+
+void Rendezvous::take_head(const Packet& packet) {
+  const Peer* peer = endpoint_.peers().find(packet.from);
+  Transfer* transfer = peer != nullptr ? transfers_.find(peer->head_taker) : nullptr;
+  if (transfer != nullptr && transfer->counterpart == packet.envelope.first)
+    take_data(*transfer, packet.payload);
 }
 
 void Rendezvous::cancel(Request& send) {
@@ -94,20 +152,42 @@ bool Rendezvous::settle_cancels() {
   return !open_cancels_.empty();
 }
 
+// A peer on the node is answered at once. An answer that waited behind this endpoint's own copies
+// would make the two sides of an exchange take turns.
 void Rendezvous::accept(Request& receive, net::Address from, PacketKind kind, const Rts& rts,
-                        std::span<const std::byte> payload) {
+                        std::span<const std::byte> payload, bool on_arrival) {
+  Peer* const peer = endpoint_.peers().find(from);
+  const bool local = peer != nullptr && peer->local != nullptr && !peer->lost();
+  const bool at_once = local && peer->local->has_own_room(0);
+  const bool has_data = kind == PacketKind::rts_with_data;
+  if (has_data && at_once) {
+    send_value(*peer, {rts.transfer, 0, static_cast<std::uint8_t>(PacketKind::ack)},
+               std::uint64_t{});
+    receive.region.write(0, payload.first(receive.outcome.bytes));
+    return endpoint_.requests().complete(receive);
+  }
+
   make_room();
   Transfer& transfer = *std::exchange(spare_, nullptr);
   transfer.request = &receive;
   transfer.from = from;
   transfer.counterpart = rts.transfer;
   transfer.bytes = receive.outcome.bytes;
-  if (kind == PacketKind::rts_with_rkey) transfer.rkey = rts.rkey;
-  if (kind == PacketKind::rts_with_data) {
+  if (has_data) {
     receive.region.write(0, payload.first(transfer.bytes));
     transfer.state = State::received;
+  } else if (kind != PacketKind::rts_with_rkey && local && on_arrival &&
+             transfer.bytes == rts.bytes) {
+    transfer.takes_head = true;
+    peer->head_taker = transfer.number;
+  } else if (kind != PacketKind::rts) {
+    transfer.rkey = rts.rkey;
   }
-  new_.push(transfer);
+  if (!at_once || !on_arrival) return new_.push(transfer);
+  transfer.peer = peer;
+  choose(transfer);
+  if (transfer.state != State::cts_due || step(transfer) != Step::parked)
+    enter(transfer, transfer.state);
 }
 
 bool Rendezvous::involves(net::Address peer) const {
@@ -130,21 +210,30 @@ void Rendezvous::route_new() {
 }
 
 void Rendezvous::handle(const Packet& packet) {
+  if (packet.kind() == PacketKind::head) return take_head(packet);
   Transfer* const found = transfers_.find(packet.envelope.first);
   if (found == nullptr || found->from != packet.from) return;
   Transfer& transfer = *found;
   const PacketKind kind = packet.kind();
-  if (kind == PacketKind::data) return take_data(transfer, packet.payload);
+  if (kind == PacketKind::data) {
+    if (transfer.state == State::receiving) take_data(transfer, packet.payload);
+    return;
+  }
   if (kind == PacketKind::copy_report) return take_report(transfer, packet);
   if (transfer.state > State::cancel_due) return;
-  if (kind == PacketKind::copy_invitation) return take_invitation(transfer, packet);
+  if (kind == PacketKind::copy_invitation) {
+    if (transfer.moved != 0) transfer.peer->heads_to_skip = heads_skipped_after_loss;
+    return take_invitation(transfer, packet);
+  }
   const auto counterpart = packet.payload_as<std::uint64_t>();
   if (!counterpart) return;
 
   transfer.counterpart = *counterpart;
-  if (kind == PacketKind::cts) {
+  if (kind == PacketKind::cts || kind == PacketKind::cts_after_head) {
+    transfer.peer->heads_to_skip = kind == PacketKind::cts ? heads_skipped_after_loss : 0;
+    if (kind == PacketKind::cts) transfer.moved = 0;
     transfer.bytes = std::min<std::size_t>(packet.envelope.second, transfer.request->region.bytes);
-    return enter(transfer, State::streaming);
+    if (transfer.moved < transfer.bytes) return enter(transfer, State::streaming);
   }
   transfer.request->outcome.cancelled = kind == PacketKind::cancel_ack;
   if (transfer.rkey && !transfer.pushes) return enter(transfer, State::sent);
@@ -153,11 +242,11 @@ void Rendezvous::handle(const Packet& packet) {
 }
 
 void Rendezvous::take_data(Transfer& transfer, std::span<const std::byte> payload) {
-  if (transfer.state != State::receiving || payload.size() > transfer.bytes - transfer.moved)
-    return;
+  if (payload.empty() || payload.size() > transfer.bytes - transfer.moved) return;
   transfer.request->region.write(transfer.moved, payload);
   transfer.moved += payload.size();
-  if (transfer.moved < transfer.bytes) return;
+  // A head may be whole before its CTS has gone.
+  if (transfer.moved < transfer.bytes || transfer.state != State::receiving) return;
   complete(transfer);
   end(transfer);
 }
@@ -220,8 +309,12 @@ Rendezvous::Step Rendezvous::step(Transfer& transfer) {
     case State::report_due: return report(transfer) ? await_report(transfer) : Step::blocked;
     case State::ended: return Step::finished;
     case State::cts_due:
-      if (!tell(transfer, PacketKind::cts, transfer.number, transfer.bytes)) return Step::blocked;
-      return become(State::receiving, Step::parked);
+      if (!tell(transfer, transfer.takes_head ? PacketKind::cts_after_head : PacketKind::cts,
+                transfer.number, transfer.bytes))
+        return Step::blocked;
+      if (transfer.moved < transfer.bytes) return become(State::receiving, Step::parked);
+      complete(transfer);
+      return Step::finished;
     case State::received:
       complete(transfer);
       transfer.state = State::ack_due;
@@ -259,7 +352,7 @@ Rendezvous::Step Rendezvous::stream(Transfer& transfer) {
     bytes = peer.link->send_burst(envelope, {from.data + transfer.moved, bytes});
     if (bytes == 0) return Step::blocked;
   } else {
-    bytes = std::min(bytes, peer.link->max_payload());
+    bytes = next_piece(transfer, transfer.bytes);
     if (!peer.emit(envelope, from, transfer.moved, bytes)) return Step::blocked;
   }
   transfer.moved += bytes;

@@ -3,6 +3,9 @@
 // A synchronous message that fits a packet travels in its RTS. Between threads, a larger one is
 // copied from buffer to buffer (shared_copy.hpp). Otherwise the receiver fetches the data through
 // the link, or, where that cannot be done, has it streamed in packets.
+//
+// On a node, the head of a message follows its RTS unasked, which hides the wait for the answer. It
+// may be the whole message. A receiver that had no receive posted drops it, and gets all anew.
 #pragma once
 
 #include <list>
@@ -59,9 +62,9 @@ class Rendezvous {
   }
   bool involves(net::Address peer) const;
 
-  // These send nothing, so they may be called in the middle of a poll.
+  // These may be called in the middle of a poll. `on_arrival`: the RTS has only just been read.
   void accept(Request& receive, net::Address from, PacketKind kind, const Rts& rts,
-              std::span<const std::byte> payload);
+              std::span<const std::byte> payload, bool on_arrival);
   void handle(const Packet& packet);
   void fetched(void* cookie, bool succeeded);
 
@@ -89,6 +92,9 @@ class Rendezvous {
   Step step(Transfer& transfer);
   Step choose(Transfer& transfer);
   Step stream(Transfer& transfer);
+  bool wants_head(const Transfer& transfer) const;
+  void send_head(Transfer& transfer);
+  void take_head(const Packet& packet);
   void take_data(Transfer& transfer, std::span<const std::byte> payload);
 
   template <class Value>

@@ -19,12 +19,13 @@ struct Method {
   Stores stores;
   bool receiver_joins;
 };
-constexpr std::array<Method, threads::Tuner::most_choices> methods{{{Stores::vector, true},
-                                                                    {Stores::string, true},
+constexpr std::array<Method, threads::Tuner::most_choices> methods{{{Stores::string, true},
+                                                                    {Stores::vector, true},
                                                                     {Stores::string, false},
                                                                     {Stores::streaming, false}}};
-// A receiver that copies takes the source out of the sender's cache, which pays for that later.
-constexpr float receivers_handicap = 1.4F;
+// A receiver that copies takes the source out of the sender's cache, and the sender pays for that
+// when it next writes there.
+constexpr float later_cost_of_receivers_share = 0.5F;
 
 // A chunk is short enough to hold the endpoint's lock for.
 constexpr std::size_t most_chunk_bytes = 256 * 1024;
@@ -87,7 +88,6 @@ void SharedCopy::aim(const Region& into, std::size_t bytes, bool from_front) {
 }
 
 bool SharedCopy::copy_chunk() {
-  const auto start = timed_ ? Clock::now() : Clock::time_point{};
   // Guessing the value saves a trip of the line. The claims order nothing: reports do.
   std::uint64_t claim = first_claim_ + own_chunks_ + other_chunks_;
   do {
@@ -100,25 +100,28 @@ bool SharedCopy::copy_chunk() {
   const std::size_t offset = (from_front_ ? own_chunks_ : chunks_ - 1 - own_chunks_) * chunk_bytes_;
   const std::size_t bytes = std::min(chunk_bytes_, bytes_ - offset);
   const Region& from = counter_->from;
-  if (from.layout == nullptr && into_.layout == nullptr) {
-    threads::copy_with(stores_, into_.data + offset, from.data + offset, bytes);
-  } else {
+  if (from.layout != nullptr || into_.layout != nullptr) {
     copy(from.buffer(), into_.buffer(), offset, bytes);
+  } else if (timed_) {
+    own_.nanoseconds += timed_copy_with(stores_, into_.data + offset, from.data + offset, bytes);
+  } else {
+    copy_with(stores_, into_.data + offset, from.data + offset, bytes);
   }
   ++own_chunks_;
   has_news_ = true;
   own_.bytes += bytes;
-  if (timed_) own_.nanoseconds += Nanoseconds(Clock::now() - start).count();
   return claimed_before + 1 < chunks_;
 }
 
 void SharedCopy::rate() const {
   if (!timed_ || into_.layout != nullptr) return;
-  float others = other_.nanoseconds * receivers_handicap;
+  float others = other_.nanoseconds;
   if (other_.bytes != 0 && !methods[turn_.choice].receiver_joins)
     others += Nanoseconds(patience_for(chunk_bytes_)).count();
-  const float own = own_.nanoseconds * handicap_of(stores_);
-  tuner_->record(turn_, std::max(own, others) / static_cast<float>(bytes_));
+  const float own = own_.nanoseconds;
+  // The two shares overlap. The sender's counts again, since the receiver has yet to fetch it.
+  const float cost = std::max(own, others) + own + others * later_cost_of_receivers_share;
+  tuner_->record(turn_, cost / static_cast<float>(bytes_));
 }
 
 bool SharedCopy::is_due(std::uint32_t signs) {

@@ -31,7 +31,7 @@ struct alignas(64) ClaimCounter {
 // What one side has copied so far.
 struct CopyReport {
   std::uint64_t bytes = 0;
-  float nanoseconds = 0;  // if the message is timed
+  float nanoseconds = 0;  // its cost, if the message is timed
   std::uint32_t unused = 0;
 };
 

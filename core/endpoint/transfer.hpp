@@ -41,6 +41,7 @@ struct Transfer {
   State state{};
   bool queued = false;
   bool pushes = false;  // it is the sender's side of a shared copy
+  bool takes_head = false;
   Transfer* next = nullptr;
   std::uint64_t number = 0;
   Request* request = nullptr;  // null once that is complete

@@ -22,7 +22,7 @@ namespace {
 constexpr std::size_t least_room = 8;
 // A shallow queue rounds sizes up and reuses the memory, so that steady traffic allocates nothing.
 // A deep one allocates exact sizes, and frees them.
-constexpr std::size_t pool_bytes = 128 * 1024;
+constexpr std::size_t pool_bytes = 512 * 1024;
 
 int size_class(std::size_t bytes) { return std::bit_width(std::max(bytes, least_room) - 1); }
 std::size_t allocation_of(int size_class) {

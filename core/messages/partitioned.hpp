@@ -33,6 +33,19 @@ class PartitionedSend final : public Partitioned {
   void on_free() override;
   // Any number of threads may call this at once.
   void ready(int partition);
+  // The same if there is nothing to send and nothing wrong. Otherwise it changes nothing.
+  [[gnu::always_inline]] bool ready_quickly(int partition) {
+    const threads::BiasedEntry entry(communicator_.endpoint().lock());
+    if (!entry || !as_one_ || active == nullptr) return false;
+    const int unready = unready_.load(std::memory_order_relaxed) - 1;
+    if (unready == 0 || static_cast<std::size_t>(partition) >= marks_.size() ||
+        marks_[partition] == round_) {
+      return false;
+    }
+    marks_[partition] = round_;
+    unready_.store(unready, std::memory_order_release);
+    return true;
+  }
 
  private:
   void notify(PartitionedNotice::Stage stage);

@@ -60,6 +60,7 @@ template <bool tiny, class... Handle>
   } else {
     link->copier().copy(link->reserve(bytes), data, bytes);
     link->commit(envelope);
+    if (bytes < threads::least_bulk_bytes) link->prefetch_next_payload(bytes);
   }
   ((*request = endpoint.requests()
                    .take_spare(Request::Kind::send, *communicator, Request::State::complete)

@@ -27,16 +27,30 @@ void plan(const void* buffer, int partitions, MPI_Count count, MPI_Datatype type
   result = persistent_request(communicator, std::move(side)).handle();
 }
 
+// Both sides are final classes, and a dynamic_cast would be most of the cost of MPI_Pready.
+template <class Side>
+Side* find_side(const Request& request) {
+  core::Persistent* plan = request.extras ? request.extras->persistent.get() : nullptr;
+  return plan != nullptr && typeid(*plan) == typeid(Side) ? static_cast<Side*>(plan) : nullptr;
+}
+
 template <class Side>
 Side& side_of(Request& request) {
-  // Both sides are final classes, and a dynamic_cast would be half of the cost of MPI_Pready.
-  core::Persistent* plan = request.extras ? request.extras->persistent.get() : nullptr;
-  if (plan == nullptr || typeid(*plan) != typeid(Side)) {
+  Side* const side = find_side<Side>(request);
+  if (side == nullptr) {
     core::fail(MPI_ERR_REQUEST, "the request is not a partitioned {}",
                std::is_same_v<Side, PartitionedSend> ? "send" : "receive");
   }
-  return static_cast<Side&>(*plan);
+  return *side;
 }
+
+struct QuickReady {
+  [[gnu::always_inline]] static bool run(int partition, MPI_Request handle) {
+    const Request* request = core::find_request(handle);
+    auto* const send = request != nullptr ? find_side<PartitionedSend>(*request) : nullptr;
+    return send != nullptr && send->ready_quickly(partition);
+  }
+};
 
 int ready_range(Forward base, int first, int last, MPI_Request handle) {
   if (!is_our_request(handle)) return base();
@@ -78,7 +92,7 @@ int arrived(Forward base, MPI_Request handle, int partition, int* flag) {
 
 MPIX_ENTRY(Psend_init, 9, OnCommunicator<plan<PartitionedSend>>)
 MPIX_ENTRY(Precv_init, 9, OnCommunicator<plan<PartitionedReceive>>)
-MPIX_ENTRY(Pready, 2, Custom<ready>)
+MPIX_ENTRY(Pready, 2, Shortcut<QuickReady, Custom<ready>>)
 MPIX_ENTRY(Pready_range, 3, Custom<ready_range>)
 MPIX_ENTRY(Pready_list, 3, Custom<ready_list>)
 MPIX_ENTRY(Parrived, 3, Custom<arrived>)

@@ -2,6 +2,7 @@
 #include "net/local/local_port.hpp"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -15,6 +16,8 @@ namespace {
 constexpr std::uint32_t packets_for_offer = 16;
 constexpr std::uint32_t packets_between_reviews = 1024;
 constexpr std::uint32_t bytes_for_area = 1 << 20;
+// A reader that followed a long stream to its end would hold up the stream that it has to send.
+constexpr std::size_t bytes_in_batch = 256 * 1024;
 
 // Stands in for the mailbox of a peer whose segment is gone. Nothing but its flag is ever used.
 Mailbox& closed_mailbox() {
@@ -36,6 +39,7 @@ LocalLink::LocalLink(LocalPort& port, Address own, const Card& peer)
       segment_(Segment::find(mailbox_of(peer))) {
   mailbox_ = segment_ ? &segment_->mailbox(mailbox_of(peer).index) : &closed_mailbox();
   ring_ = &mailbox_->inbox;
+  doorbell_ = &mailbox_->doorbell_of(peer.address);
 }
 
 std::byte* LocalLink::reserve_slowly() {
@@ -48,8 +52,7 @@ std::byte* LocalLink::reserve_slowly() {
     return ring_->payload(end_, bytes_);
   }
   if (own_ring_) {
-    consumed_ = ring_->consumed();
-    if (other_process_) threads::acquire_from_other_process();
+    look_at_consumer();
     if (ring_->fits(ring_->after(end_, bytes_), consumed_)) return reserve(bytes_);
   } else if (ring_->claim(bytes_, end_)) {
     if (other_process_) threads::acquire_from_other_process();
@@ -57,6 +60,21 @@ std::byte* LocalLink::reserve_slowly() {
   }
   if (!std::exchange(blocked_, true)) port_.blocked_.push_back(this);
   return nullptr;
+}
+
+bool LocalLink::has_room_to_spare(std::size_t bytes) {
+  // Up to one payload's length is lost where the area wraps round.
+  const auto needed = static_cast<std::uint32_t>(bytes + Ring::max_payload) + ring_->capacity() / 4;
+  const Position end{end_.cell + Ring::cell_count / 2, end_.byte + needed};
+  if (!own_ring_ || ring_->fits(end, consumed_)) return own_ring_;
+  if (peer_closed()) return false;
+  look_at_consumer();
+  return ring_->fits(end, consumed_);
+}
+
+void LocalLink::look_at_consumer() {
+  consumed_ = ring_->consumed();
+  if (other_process_) threads::acquire_from_other_process();
 }
 
 bool LocalLink::peer_gone() {
@@ -86,6 +104,7 @@ void LocalLink::switch_ring(std::uint8_t kind, int ring) {
 
 LocalPort::LocalPort(Address address, std::shared_ptr<Segment> segment, std::uint32_t index)
     : mailbox_(segment->mailbox(index)),
+      doorbell_(mailbox_.doorbell_of(address)),
       address_(address),
       segment_(std::move(segment)),
       index_(index) {}
@@ -148,9 +167,11 @@ bool LocalPort::poll(Receiver& receiver) {
   return poll(receiver, declining);
 }
 
-void LocalPort::read(Ring& ring, Receiver& receiver, std::uint32_t limit) {
+void LocalPort::read(Ring& ring, Receiver& receiver, std::uint32_t limit, std::size_t most_bytes) {
+  std::size_t bytes = 0;
   ring.consume(limit,
                [&](Address from, const Envelope& envelope, std::span<const std::byte> payload) {
+                 if ((bytes += payload.size()) > most_bytes) return false;
                  note_origin(from);
                  if (envelope.kind < offer) return receiver.deliver(from, envelope, payload);
                  answer(from, envelope.kind, static_cast<int>(envelope.first));
@@ -159,7 +180,7 @@ void LocalPort::read(Ring& ring, Receiver& receiver, std::uint32_t limit) {
 }
 
 void LocalPort::read_lent(int ring, Receiver& receiver) {
-  read(mailbox_.rings[ring], receiver, batch);
+  read(mailbox_.rings[ring], receiver, batch, bytes_in_batch);
   const std::uint32_t bytes = mailbox_.rings[ring].consumed().byte;
   if (bytes - loans_[ring].bytes_at_last_look < bytes_for_area) return;
   loans_[ring].bytes_at_last_look = bytes;
@@ -179,6 +200,10 @@ void LocalPort::look_for_area(int ring) {
     if ((holder == nullptr || holder->lent_ring_ < 0) &&
         segment_->mapping().reserve(mailbox_.area(area).data(), mailbox_.area(area).size())) {
       area_holders_[area] = &borrower;
+#ifdef MADV_POPULATE_WRITE
+      // One call is cheaper than a fault for each page, which is what an older kernel is left with.
+      madvise(mailbox_.area(area).data(), mailbox_.area(area).size(), MADV_POPULATE_WRITE);
+#endif
     }
   }
   if (area_of(borrower) >= 0) return borrower.send_notice(recall, ring);
@@ -263,7 +288,7 @@ void LocalPort::ask_back(int ring) {
 
 // What is left in the ring precedes whatever its borrower has since put in the inbox.
 bool LocalPort::end_loan(int ring, Receiver& receiver) {
-  read(mailbox_.rings[ring], receiver, Ring::cell_count);
+  read(mailbox_.rings[ring], receiver, Ring::cell_count, SIZE_MAX);
   if (mailbox_.rings[ring].has_packet()) return false;
   take_back(ring);
   return true;
@@ -287,12 +312,11 @@ std::unique_ptr<LocalPort> LocalTransport::open_local(Address address) {
     used_ = 0;
   }
   Mailbox& mailbox = segment->mailbox(used_);
-  if (!segment->mapping().reserve(&mailbox, sizeof mailbox.doorbell + sizeof mailbox.closed) ||
-      !segment->mapping().reserve(&mailbox.inbox, sizeof(Ring))) {
+  if (!segment->mapping().reserve(&mailbox, offsetof(Mailbox, rings))) {
     throw Failure(fmt::format("fallocate could not reserve {} bytes of shared memory: {}",
                               sizeof(Ring), std::strerror(errno)));
   }
-  new (&mailbox.doorbell) threads::Doorbell(reach_);
+  new (&mailbox.doorbell_of(address)) threads::Doorbell(reach_);
   return std::make_unique<LocalPort>(address, segment, used_++);
 }
 

@@ -37,7 +37,7 @@ class LocalLink final : public Link {
 
   [[gnu::always_inline]] void commit(const Envelope& envelope) override {
     ring_->publish(end_, bytes_, own_, envelope, other_process_);
-    mailbox_->doorbell.ring();
+    wake_peer();
   }
 
   bool peer_gone() override;
@@ -45,6 +45,18 @@ class LocalLink final : public Link {
   // Whether reserve() would succeed without a call.
   bool has_own_room(std::size_t bytes) const {
     return own_ring_ && ring_->fits(ring_->after(end_, bytes), consumed_);
+  }
+
+  // Whether its own ring can take that much, and still have room for other messages.
+  bool has_room_to_spare(std::size_t bytes);
+
+  // For a payload that has just been sent: readies the lines of the next, if that is as long.
+  void prefetch_next_payload(std::size_t bytes) const {
+    const Position end = ring_->after(end_, bytes);
+    if (!ring_->fits(end, consumed_)) return;
+    const std::byte* payload = ring_->payload(end, bytes);
+    for (std::size_t at = 0; at < bytes; at += threads::cache_line)
+      threads::prefetch_for_writing(payload + at);
   }
 
   // A shorter way for a payload that fits a cell, which fill(pointer) writes.
@@ -64,7 +76,7 @@ class LocalLink final : public Link {
   }
 
   threads::Copier& copier() { return copier_; }
-  void wake_peer() { mailbox_->doorbell.ring(); }
+  void wake_peer() { doorbell_->ring(); }
   bool has_ring() const { return own_ring_; }
   std::size_t capacity() const { return ring_->capacity(); }
 
@@ -72,13 +84,14 @@ class LocalLink final : public Link {
   friend class LocalPort;
 
   std::byte* reserve_slowly();
+  void look_at_consumer();
   bool peer_closed() const { return mailbox_->closed.load(std::memory_order_acquire); }
   // Each does nothing if there is no room; the mailbox's owner asks again.
   void send_notice(std::uint8_t kind, int ring);
   void switch_ring(std::uint8_t kind, int ring);
 
   Ring* ring_ = nullptr;
-  Mailbox* mailbox_ = nullptr;
+  threads::Doorbell* doorbell_ = nullptr;
   Position end_;
   Position consumed_;
   std::size_t bytes_ = 0;
@@ -89,6 +102,7 @@ class LocalLink final : public Link {
 
   threads::Copier copier_;
   LocalPort& port_;
+  Mailbox* mailbox_ = nullptr;
   std::shared_ptr<Segment> segment_;
   // The other direction: what the peer has sent to our inbox, and the ring that we lent it.
   std::uint32_t inbox_packets_ = 0;
@@ -100,7 +114,7 @@ class LocalPort final : public Port {
   LocalPort(Address address, std::shared_ptr<Segment> segment, std::uint32_t index);
   ~LocalPort() override;
 
-  threads::Doorbell& doorbell() const { return mailbox_.doorbell; }
+  threads::Doorbell& doorbell() const { return doorbell_; }
   std::span<const std::byte> memory() const { return std::as_bytes(std::span(&mailbox_, 1)); }
 
   void describe(Card& card) const override {
@@ -136,6 +150,8 @@ class LocalPort final : public Port {
         if (ring.take_starved()) [[unlikely]]
           wake_peers();
         worked = true;
+      } else {
+        ring.prefetch_short_payload();
       }
     }
     if (mailbox_.inbox.has_packet()) [[unlikely]]
@@ -164,7 +180,7 @@ class LocalPort final : public Port {
                                 return quick.deliver_quickly(envelope, payload);
                               });
   }
-  void read(Ring& ring, Receiver& receiver, std::uint32_t limit);
+  void read(Ring& ring, Receiver& receiver, std::uint32_t limit, std::size_t most_bytes);
   void read_lent(int ring, Receiver& receiver);
   void look_for_area(int ring);
   int area_of(const LocalLink& link) const;
@@ -183,6 +199,7 @@ class LocalPort final : public Port {
   LocalLink* find_link(Address peer);
 
   Mailbox& mailbox_;
+  threads::Doorbell& doorbell_;
   std::atomic<std::uint32_t> polled_rings_{0};  // a bit for each; atomic for needs_poll()
   std::uint32_t since_review_ = 0;
   Address address_;

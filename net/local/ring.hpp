@@ -134,6 +134,16 @@ class Ring {
     return cells_[next.cell % cell_count].stamp.load(std::memory_order_relaxed) == next.cell + 1;
   }
 
+  // For a consumer that has found no packet. If the next payload is as short as the last, it then
+  // comes side by side with its cell, and not after it.
+  void prefetch_short_payload() {
+    if (polled_bytes_ == 0) return;
+    const auto next = std::bit_cast<Position>(consumed_.load(std::memory_order_relaxed));
+    const std::byte* start = payload(after(next, polled_bytes_), polled_bytes_);
+    for (std::size_t at = 0; at < polled_bytes_; at += threads::cache_line)
+      __builtin_prefetch(start + at);
+  }
+
   // Hands up to `limit` packets to take(from, envelope, payload), until that declines one. Returns
   // how many it took.
   template <class Take>
@@ -145,7 +155,7 @@ class Ring {
       if (cell.stamp.load(std::memory_order_acquire) != next.cell + 1) break;
       const std::size_t bytes = cell.length_and_kind >> 8;
       next = after(next, bytes);
-      if (bytes >= least_prefetched) prefetch_for_reading(next, bytes);
+      if (bytes > Cell::room) prefetch_for_reading(next, bytes);
       if (!take(cell.from,
                 Envelope{cell.first, cell.second, static_cast<std::uint8_t>(cell.length_and_kind)},
                 std::span<const std::byte>(payload(next, bytes), bytes))) [[unlikely]] {
@@ -192,12 +202,13 @@ class Ring {
   }
 
  private:
-  static constexpr std::size_t least_prefetched = 2048;
-  static constexpr std::size_t most_prefetched = 4096;
+  static constexpr std::size_t most_polled = 4 * threads::cache_line;
+  static constexpr std::size_t most_prefetched = 1024;
 
   // The start of a payload and the next cell come side by side, while the packet is matched.
   [[gnu::always_inline]] void prefetch_for_reading(Position end, std::size_t bytes) {
-    __builtin_prefetch(&cell(end.cell));
+    polled_bytes_ = bytes <= most_polled ? padded(bytes) : 0;
+    if (bytes >= 2 * most_prefetched) __builtin_prefetch(&cell(end.cell));
     const std::byte* start = payload(end, bytes);
     for (std::size_t at = 0; at < std::min(bytes, most_prefetched); at += threads::cache_line)
       __builtin_prefetch(start + at);
@@ -211,6 +222,7 @@ class Ring {
   alignas(2 * threads::cache_line) std::atomic<std::uint64_t> claimed_;
   alignas(2 * threads::cache_line) std::atomic<std::uint64_t> consumed_;
   std::atomic<bool> starved_;
+  std::uint32_t polled_bytes_;  // the consumer's alone
   alignas(2 * threads::cache_line) std::uint32_t area_offset_;
   std::uint32_t extra_bytes_;
   alignas(2 * threads::cache_line) Cell cells_[cell_count];

@@ -28,8 +28,18 @@ struct Mailbox {
     return {areas + area_starts[index], areas + area_starts[index + 1]};
   }
 
-  threads::Doorbell doorbell;
+  // Mailboxes start on pages, and a sender reads the doorbell of each of its peers. So the owner's
+  // address chooses one of these lines, which spreads the doorbells over the sets of a cache.
+  threads::Doorbell& doorbell_of(Address owner) {
+    constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    const auto number = static_cast<std::uint64_t>(owner);
+    return lines[(number + ((number >> 32) * golden_ratio >> 58)) % std::size(lines)].doorbell;
+  }
+
   std::atomic<bool> closed;
+  struct alignas(threads::cache_line) {
+    threads::Doorbell doorbell;
+  } lines[4096 / threads::cache_line - 1];
   alignas(4096) Ring inbox;  // for first contact, and for all peers that have no ring
   Ring rings[ring_count];    // backed by memory only once they are lent to a peer
   alignas(4096) std::byte areas[area_starts.back()];  // likewise

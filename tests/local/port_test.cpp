@@ -176,6 +176,18 @@ TEST_P(LocalPorts, APacketRingsTheDoorbell) {
   EXPECT_FALSE(hub.port->doorbell().armed());
 }
 
+TEST_P(LocalPorts, DoorbellsAreSpreadOverTheSetsOfACache) {
+  for (const std::uint32_t each : {1, 4, 64}) {
+    std::map<std::uintptr_t, int> sets;
+    for (std::uint32_t rank = 0; rank < 64; ++rank) {
+      const auto port =
+          transport.open_local(make_address(static_cast<Process>(rank / each), rank % each + 1));
+      const auto line = reinterpret_cast<std::uintptr_t>(&port->doorbell()) / threads::cache_line;
+      EXPECT_LE(++sets[line % 64], 3) << each << " endpoints in each process";
+    }
+  }
+}
+
 TEST_P(LocalPorts, RoomOrClosingWakesAStarvedSender) {
   Station& sender = add();
   threads::Doorbell& doorbell = sender.port->doorbell();

@@ -71,13 +71,22 @@ class Transfers : public testing::Test {
     }
   }
 
+  // Small synchronous messages make packets go both ways.
+  void earn_rings() {
+    for (int turn = 0; turn < 2; ++turn) {
+      for_each_method(8, [&](Request& send, Request& receive, std::vector<char>&) {
+        EXPECT_TRUE(receiver.completes_alone(receive) && sender.completes_alone(send));
+      });
+    }
+  }
+
   net::Transports transports;
   Side sender{started()};
   Side receiver{transports};
 };
 
 TEST_F(Transfers, TheReceiverFinishesWithoutTheSender) {
-  for (const std::size_t bytes : {0, 8, 5000, 16384, 70001, 600000}) {
+  for (const std::size_t bytes : {0, 8, 5000, 16384, 20011, 70001, 600000}) {
     for_each_method(bytes, [&](Request& send, Request& receive, std::vector<char>&) {
       EXPECT_TRUE(receiver.completes_alone(receive)) << bytes;
       EXPECT_FALSE(send.complete());
@@ -93,6 +102,31 @@ TEST_F(Transfers, TheSenderCopiesIntoAPostedReceiveAndWaitsForNothing) {
     out.assign(out.size(), 0);
     EXPECT_TRUE(receiver.completes_alone(receive));
   });
+}
+
+TEST_F(Transfers, AMiddleSizeFollowsItsRtsWhole) {
+  earn_rings();
+  for_each_method(20011, [&](Request& send, Request& receive, std::vector<char>& out) {
+    out.assign(out.size(), 0);
+    receiver.poll();
+    EXPECT_TRUE(receive.complete());
+    sender.poll();
+    EXPECT_TRUE(send.complete());
+  });
+}
+
+TEST_F(Transfers, ALateReceiverDropsTheHeadAndStillFinishesAlone) {
+  earn_rings();
+  for (char round = 1; round < 20; ++round) {
+    std::vector<char> out(20011, round), in(out.size());
+    Request& send = sender.send(out, receiver);
+    receiver.poll();
+    sender.poll();
+    EXPECT_FALSE(send.complete());
+    EXPECT_TRUE(receiver.completes_alone(receiver.receive(in)));
+    EXPECT_TRUE(in == out);
+    EXPECT_TRUE(sender.completes_alone(send));
+  }
 }
 
 TEST_F(Transfers, TheReceiverFinishesWhatTheSenderLeft) {
