@@ -5,14 +5,10 @@
 #include <cstring>
 #include <type_traits>
 
+#include "core/datatype/quadruple.hpp"
+
 namespace mpix::core {
 namespace {
-
-#ifdef __SIZEOF_FLOAT128__
-using Quadruple = __float128;
-#else
-using Quadruple = long double;
-#endif
 
 template <class Real>
 struct Complex {

@@ -1,11 +1,14 @@
-// Takes datatypes apart into scalars, and has the base convert those. It is given no other types,
-// since it aborts on pairs and wide characters, and MPICH 4.0 swaps the parts of Fortran's complex.
+// Takes datatypes apart into scalars, and converts those. The base is not asked to: MPICH aborts on
+// several types, 3.4 swaps the halves of a double, and 4.0 the parts of Fortran's complex.
 #include "core/file/external32.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <numeric>
 
 #include "core/datatype/decode.hpp"
+#include "core/datatype/quadruple.hpp"
 #include "core/datatype/registry.hpp"
 #include "core/error.hpp"
 #include "net/base.hpp"
@@ -88,31 +91,68 @@ int construct(int combiner, const std::vector<MPI_Count>& all, const MPI_Datatyp
   }
 }
 
-// Only the order of these bytes changes.
-Scalars plain(std::size_t bytes, std::size_t count = 1) {
-  const MPI_Datatype type = bytes == 1   ? MPI_BYTE
-                            : bytes == 2 ? MPI_UINT16_T
-                            : bytes == 4 ? MPI_UINT32_T
-                            : bytes == 8 ? MPI_UINT64_T
-                                         : MPI_REAL16;
-  return {type, bytes, bytes, count};
+template <class Value>
+using BytesOf = std::array<std::byte, sizeof(Value)>;
+
+// Turns a value's bytes from the order of memory into that of the file, or back.
+template <class Value>
+BytesOf<Value> reordered(BytesOf<Value> bytes) {
+  if (std::endian::native == std::endian::little) std::reverse(bytes.begin(), bytes.end());
+  return bytes;
 }
 
-Scalars long_integer(MPI_Datatype type) { return {type, sizeof(long), 4}; }
-Scalars long_doubles(std::size_t count) {
-  return {MPI_LONG_DOUBLE, sizeof(long double), 16, count};
+template <class InMemory, class InFile>
+void encode_as(const std::byte* from, std::byte* into, std::size_t count) {
+  for (std::size_t index = 0; index < count; ++index) {
+    InMemory value{};
+    std::memcpy(&value, from + index * sizeof value, sizeof value);
+    const auto bytes =
+        reordered<InFile>(std::bit_cast<BytesOf<InFile>>(static_cast<InFile>(value)));
+    std::memcpy(into + index * sizeof bytes, &bytes, sizeof bytes);
+  }
 }
+
+template <class InMemory, class InFile>
+void decode_as(const std::byte* from, std::byte* into, std::size_t count) {
+  for (std::size_t index = 0; index < count; ++index) {
+    BytesOf<InFile> bytes{};
+    std::memcpy(&bytes, from + index * sizeof bytes, sizeof bytes);
+    const auto value = static_cast<InMemory>(std::bit_cast<InFile>(reordered<InFile>(bytes)));
+    std::memcpy(into + index * sizeof value, &value, sizeof value);
+  }
+}
+
+template <class InMemory, class InFile = InMemory>
+Scalars scalars_of(std::size_t count = 1) {
+  return {encode_as<InMemory, InFile>, decode_as<InMemory, InFile>, sizeof(InMemory),
+          sizeof(InFile), count};
+}
+
+// Only the order of these bytes changes.
+Scalars plain(std::size_t bytes, std::size_t count = 1) {
+  switch (bytes) {
+    case 1: return scalars_of<std::uint8_t>(count);
+    case 2: return scalars_of<std::uint16_t>(count);
+    case 4: return scalars_of<std::uint32_t>(count);
+    case 8: return scalars_of<std::uint64_t>(count);
+    default: return scalars_of<__uint128_t>(count);
+  }
+}
+
+Scalars long_integer() { return scalars_of<long, std::int32_t>(); }
+Scalars long_doubles(std::size_t count) { return scalars_of<long double, Quadruple>(count); }
 
 Fields fields_of_predefined(const Datatype& type) {
   const MPI_Datatype handle = type.handle();
   if (type.size() == 0) return {};
-  if (handle == MPI_LONG || handle == MPI_UNSIGNED_LONG) return {long_integer(handle)};
-  if (handle == MPI_WCHAR) return {{MPI_WCHAR, sizeof(wchar_t), 2}};
+  if (handle == MPI_LONG) return {long_integer()};
+  if (handle == MPI_UNSIGNED_LONG) return {scalars_of<unsigned long, std::uint32_t>()};
+  if (handle == MPI_WCHAR) return {scalars_of<wchar_t, std::uint16_t>()};
   switch (type.arithmetic().number) {
     case Number::long_double: return {long_doubles(1)};
     case Number::complex_long_double: return {long_doubles(2)};
     case Number::long_double_int: return {long_doubles(1), plain(sizeof(int))};
-    case Number::long_int: return {long_integer(MPI_LONG), plain(sizeof(int))};
+    case Number::long_int: return {long_integer(), plain(sizeof(int))};
     case Number::short_int:
     case Number::double_int: return {plain(type.size() - sizeof(int)), plain(sizeof(int))};
     case Number::complex16:
@@ -139,7 +179,8 @@ void append(Fields& fields, Fields period, std::size_t bytes) {
   if (period.size() == 1) period[0].count *= std::exchange(repeats, 1);
   for (; repeats > 0; --repeats) {
     for (const Scalars& field : period) {
-      if (!fields.empty() && fields.back().type == field.type) {
+      if (!fields.empty() && fields.back().encode == field.encode &&
+          fields.back().decode == field.decode) {
         fields.back().count += field.count;
       } else {
         fields.push_back(field);
@@ -161,36 +202,6 @@ Fields fields_of(MPI_Datatype handle, int depth) {
       append(fields, fields_of(recipe.parts[index], depth + 1), bytes);
   }
   return fields;
-}
-
-void encode_scalars(const Scalars& scalars, const std::byte* from, std::byte* into) {
-  if (scalars.type == MPI_WCHAR) {
-    for (std::size_t index = 0; index < scalars.count; ++index) {
-      wchar_t letter = 0;
-      std::memcpy(&letter, from + index * sizeof letter, sizeof letter);
-      *into++ = static_cast<std::byte>(letter >> 8);
-      *into++ = static_cast<std::byte>(letter);
-    }
-    return;
-  }
-  net::LargeDisplacement position = 0;
-  check_code(MPIX_BASE_LARGE(Pack_external)("external32", from, scalars.count, scalars.type, into,
-                                            scalars.count * scalars.file_bytes, &position));
-}
-
-void decode_scalars(const Scalars& scalars, const std::byte* from, std::byte* into) {
-  if (scalars.type == MPI_WCHAR) {
-    for (std::size_t index = 0; index < scalars.count; ++index, from += 2) {
-      const auto letter =
-          static_cast<wchar_t>(std::to_integer<int>(from[0]) << 8 | std::to_integer<int>(from[1]));
-      std::memcpy(into + index * sizeof letter, &letter, sizeof letter);
-    }
-    return;
-  }
-  net::LargeDisplacement position = 0;
-  check_code(MPIX_BASE_LARGE(Unpack_external)("external32", from,
-                                              scalars.count * scalars.file_bytes, &position, into,
-                                              scalars.count, scalars.type));
 }
 
 constexpr auto only_count = [](const Scalars&, std::size_t, std::size_t) {};
@@ -262,7 +273,7 @@ void Converter::encode(std::span<std::byte> into) {
   std::byte* packed = packed_.bytes(bytes).origin;
   pack(memory_, place_.memory, {packed, bytes});
   place_ = walk(into.size(), [&](const Scalars& scalars, std::size_t memory, std::size_t file) {
-    encode_scalars(scalars, packed + memory, &into[file]);
+    scalars.encode(packed + memory, &into[file], scalars.count);
   });
 }
 
@@ -271,7 +282,7 @@ void Converter::decode(std::span<const std::byte> from) {
   std::byte* packed = packed_.bytes(bytes).origin;
   const Place after =
       walk(from.size(), [&](const Scalars& scalars, std::size_t memory, std::size_t file) {
-        decode_scalars(scalars, &from[file], packed + memory);
+        scalars.decode(&from[file], packed + memory, scalars.count);
       });
   unpack({packed, bytes}, memory_, place_.memory);
   place_ = after;

@@ -30,7 +30,10 @@ class ExternalType {
 
 // `count` numbers or characters of one kind.
 struct Scalars {
-  MPI_Datatype type;
+  using Convert = void(const std::byte* from, std::byte* into, std::size_t count);
+
+  Convert* encode;
+  Convert* decode;
   std::size_t memory_bytes;  // of one
   std::size_t file_bytes;
   std::size_t count = 1;

@@ -4,7 +4,7 @@ mpix_add_harness_program(${program} access_test.cpp errors_test.cpp manipulation
                          views_test.cpp)
 mpix_add_layout_test(${program} processes PROCESSES 2 SCALE 0.5)
 mpix_add_layout_test(${program} dynamic:1 SCALE 0.2)
-mpix_add_layout_test(${program} dynamic:4 TRANSPORTS thread LABELS everyday concurrent)
+mpix_add_layout_test(${program} dynamic:4 TRANSPORTS thread LABELS everyday concurrent bases)
 mpix_add_layout_test(${program} dynamic:2,1 TRANSPORTS mpi SCALE 0.2)
 mpix_add_layout_test(${program} static:3,4 SCALE 0.2)
 mpix_add_layout_test(${program} threadcomm:2,2 TRANSPORTS shm SCALE 0.2)

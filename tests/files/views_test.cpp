@@ -325,6 +325,25 @@ RANKS_TEST(External32, HasTheStandardsSizes, .endpoints_only = true) {
               read[0].pair.index == 7 && read[1].letter == 0);
 }
 
+RANKS_TEST(External32, HasQuadruplePrecisionAndUnsignedLongs, .endpoints_only = true) {
+  const TestPath path(comm);
+  const File file(comm, path.name());
+  file.view(0, MPI_BYTE, MPI_BYTE, "external32");
+  long double real = -1.5;
+  unsigned long number = 0xfedcba98;
+  EXPECT_MPI(MPI_File_write_at_all(file, 0, &real, rank == 0, MPI_LONG_DOUBLE, MPI_STATUS_IGNORE));
+  EXPECT_MPI(
+      MPI_File_write_at_all(file, 16, &number, rank == 0, MPI_UNSIGNED_LONG, MPI_STATUS_IGNORE));
+  Octets expected{0xbf, 0xff, 0x80};
+  expected.resize(16);
+  expected.insert(expected.end(), {0xfe, 0xdc, 0xba, 0x98});
+  EXPECT_EQ(path.contents<unsigned char>(), expected);
+  real = number = 0;
+  EXPECT_MPI(MPI_File_read_at(file, 0, &real, 1, MPI_LONG_DOUBLE, MPI_STATUS_IGNORE));
+  EXPECT_MPI(MPI_File_read_at(file, 16, &number, 1, MPI_UNSIGNED_LONG, MPI_STATUS_IGNORE));
+  EXPECT_TRUE(real == -1.5 && number == 0xfedcba98);
+}
+
 // A long has the size of an int in the file, so the same constructors must give the same layout.
 RANKS_TEST(External32, ScalesPortableTypes, .endpoints_only = true) {
   const TestPath path(comm);
