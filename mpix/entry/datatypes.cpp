@@ -19,6 +19,11 @@ void check_array(MPI_Count count, Argument argument) {
   }
 }
 
+void check_datatype(MPI_Datatype handle) {
+  if (!abi::Datatype::is_of_base(handle))
+    core::fail(MPI_ERR_TYPE, "{:#x} is not a datatype", abi::number_of(handle));
+}
+
 // For a call whose last parameter points to a handle that `note` must hear of.
 template <void (*note)(MPI_Datatype)>
 constexpr auto noting = [](Forward base, auto... arguments) -> int {
@@ -57,6 +62,7 @@ constexpr auto construct_subarray = [](Forward base, int dimensions, auto sizes,
                                        auto... others) {
   check_sizes(dimensions, sizes, 0, "array_of_sizes");
   check_sizes(dimensions, lengths, 0, "array_of_subsizes");
+  check_datatype(std::get<2>(std::tie(others...)));
   return construct(base, dimensions, sizes, lengths, others...);
 };
 
@@ -75,8 +81,13 @@ constexpr auto parameterised = [](Forward base, auto... arguments) {
   return noting<core::note_parameterised>(base, arguments...);
 };
 
-// The body of both forms, whose lists differ between the first parameter and the last.
+// The body of both forms. After the datatype come the lengths of some arrays, and then those
+// arrays.
 constexpr auto get_contents = [](Forward base, MPI_Datatype parent, auto... arguments) {
+  [all = std::tie(arguments...)]<std::size_t... index>(std::index_sequence<index...>) {
+    (check_array(std::get<index>(all), std::get<index + sizeof...(index)>(all)), ...);
+  }
+  (std::make_index_sequence<sizeof...(arguments) / 2>());
   const int code = base();
   if (code == MPI_SUCCESS)
     core::note_contents(parent, std::get<sizeof...(arguments) - 1>(std::tie(arguments...)));
@@ -106,6 +117,8 @@ int free_datatype(Forward base, MPI_Datatype* type) {
 
 template <auto core::UserOp::*form, class Function>
 int create_op(Forward base, Function* function, int commutative, MPI_Op* op) {
+  if (function == nullptr) core::fail(MPI_ERR_ARG, "user_fn is a null pointer");
+  required(op, "op");
   const int code = base();
   if (code != MPI_SUCCESS) return code;
   core::UserOp user{.commutative = commutative != 0};
@@ -115,7 +128,7 @@ int create_op(Forward base, Function* function, int commutative, MPI_Op* op) {
 }
 
 int free_op(Forward base, MPI_Op* op) {
-  if (op != nullptr) core::note_op_freed(*op);
+  core::note_op_freed(required(op, "op"));
   return base();
 }
 
@@ -125,8 +138,7 @@ int reduce_local(Forward base, const void* left, void* right, MPI_Count count, M
                  MPI_Op op) {
   const core::Datatype* type = core::find_predefined_datatype(handle);
   if (count < 0) core::fail(MPI_ERR_COUNT, "the count is {}", count);
-  if (count > 0 && !abi::Datatype::is_of_base(handle))
-    core::fail(MPI_ERR_TYPE, "{:#x} is not a datatype", abi::number_of(handle));
+  if (count > 0) check_datatype(handle);
   if (type == nullptr || count == 0) return base();
   // With a predefined type neither can be MPI_BOTTOM.
   if (left == nullptr || right == nullptr) core::fail(MPI_ERR_BUFFER, "a buffer is a null pointer");

@@ -42,7 +42,7 @@ constexpr auto create_errhandler = [](Forward base, auto* function, MPI_Errhandl
 };
 
 int free_errhandler(Forward base, MPI_Errhandler* handle) {
-  if (handle == nullptr || !ErrorHandler::drop_reference(*handle)) return base();
+  if (!ErrorHandler::drop_reference(required(handle, "errhandler"))) return base();
   *handle = MPI_ERRHANDLER_NULL;
   return MPI_SUCCESS;
 }

@@ -19,7 +19,7 @@ constexpr auto create_keyval =
 
 template <core::KeyvalKind kind>
 int free_keyval(Forward base, int* keyval) {
-  if (keyval == nullptr || !core::free_keyval(kind, *keyval)) return base();
+  if (!core::free_keyval(kind, required(keyval, "the keyval"))) return base();
   *keyval = MPI_KEYVAL_INVALID;
   return MPI_SUCCESS;
 }

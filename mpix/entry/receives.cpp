@@ -106,7 +106,7 @@ void test_match(int rank, int tag, Communicator& communicator, int* flag, MPI_Me
 template <class Result>
 int receive_matched(Forward base, void* buffer, MPI_Count count, MPI_Datatype type,
                     MPI_Message* handle, Result* result) {
-  if (handle == nullptr || !abi::Message::is_ours(*handle)) return base();
+  if (!abi::Message::is_ours(required(handle, "message"))) return base();
   Request* message = core::find_request(abi::Request::make(abi::Message::index_of(*handle)));
   if (message == nullptr || message->kind != Request::Kind::message) {
     core::fail(MPI_ERR_REQUEST, "the message {:#x} has been received, or never existed",

@@ -155,8 +155,10 @@ void refuse_for_collective(const Request* operation, const char* deed) {
   }
 }
 
+// MPICH 3.4 does not check the handle's kind here.
 int cancel(Forward base, MPI_Request* handle) {
-  if (!points_to_ours(handle)) return base();
+  if (abi::Request::is_of_base(required(handle, "request")) || *handle == MPI_REQUEST_NULL)
+    return base();
   return on_request(base.call(), *handle, [](Request& request) {
     Request* operation = operation_of(request);
     if (operation == nullptr) core::fail(MPI_ERR_REQUEST, "the persistent request is not active");

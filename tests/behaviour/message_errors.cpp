@@ -158,7 +158,9 @@ RANKS_TEST(BadArguments, StaleHandles, .endpoints_only = true) {
   expect_usable({comm, rank, size});
 }
 
-RANKS_TEST(Truncation, NothingIsWrittenBeyondTheBufferAndTheSenderFinishes) {
+// MPICH 3.4.3 fails MPI_Irecv itself if the message has arrived, and hangs on some sizes.
+RANKS_TEST(Truncation, NothingIsWrittenBeyondTheBufferAndTheSenderFinishes,
+           .endpoints_only = MPI_VERSION < 4) {
   const Ring ring(comm, rank, size);
   for (const int bytes : typical_sizes) {
     for (const int room : {0, 4, bytes - 1}) {

@@ -172,7 +172,9 @@ void check_strided_pairs(MPI_Comm comm, int rank, int size, MPI_Datatype type) {
   }
 }
 
-RANKS_TEST(WindowHazards, GapsBetweenAndInsidePairsAreNeverData) {
+// MPICH 3.4.3 crashes here.
+RANKS_TEST(WindowHazards, GapsBetweenAndInsidePairsAreNeverData,
+           .endpoints_only = MPI_VERSION < 4) {
   check_strided_pairs<float>(comm, rank, size, MPI_FLOAT_INT);
   check_strided_pairs<short>(comm, rank, size, MPI_SHORT_INT);
   check_strided_pairs<double>(comm, rank, size, MPI_DOUBLE_INT);

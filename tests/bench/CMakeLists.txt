@@ -1,5 +1,9 @@
 # The benchmark checks its own data, so a run of every workload is a test. Nothing here is timed.
-set(small latency-8 touched-64k rate-8 rested-8 moved-8 deep-100 halo-4k face-8 collectives sparse-8 exscan-8
+set(collectives collectives)
+if(MPIX_BASE_VERSION VERSION_LESS 4)
+  set(collectives movements reductions constructors ibarrier)
+endif()
+set(small latency-8 touched-64k rate-8 rested-8 moved-8 deep-100 halo-4k face-8 ${collectives} sparse-8 exscan-8
     memory flood-1000 file-4k file-striped file-shared
     windows window-memory)
 set(once --samples 1 --no-pin)

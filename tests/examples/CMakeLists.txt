@@ -25,3 +25,7 @@ add_test(NAME examples.poisson-checkpoint
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/checkpoint $<TARGET_FILE:poisson> ${MPIX_TEST_LAUNCHER})
 set_tests_properties(examples.poisson-checkpoint PROPERTIES LABELS everyday TIMEOUT 120
                      ENVIRONMENT "${MPIX_TEST_ENVIRONMENT}")
+# MPICH 3.4.3 writes wrong bytes for external32, so plain processes are no reference there.
+if(MPIX_BASE_VERSION VERSION_LESS 4)
+  set_property(TEST examples.poisson-checkpoint APPEND PROPERTY ENVIRONMENT "PLAIN=-e 1")
+endif()

@@ -52,7 +52,7 @@ int rank(Forward base, MPI_Group handle, int* result) {
 }
 
 int free(Forward base, MPI_Group* handle) {
-  if (handle == nullptr || !is_our_group(*handle)) return base();
+  if (!is_our_group(required(handle, "group"))) return base();
   const std::unique_ptr<Group> group(&our_group(*handle));
   core::group_handles.remove(std::exchange(*handle, MPI_GROUP_NULL));
   return MPI_SUCCESS;

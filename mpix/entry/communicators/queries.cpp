@@ -146,7 +146,7 @@ void get_info(Communicator& communicator, MPI_Info* result) {
 
 // Also MPI_Comm_disconnect: what is pending completes whether or not the handle lives.
 int free(Forward base, MPI_Comm* handle) {
-  Communicator* communicator = handle != nullptr ? core::resolve(*handle, Use::local) : nullptr;
+  Communicator* communicator = core::resolve(required(handle, "comm"), Use::local);
   if (communicator == nullptr) return base();
   return guarded(base.call(), communicator, [&] {
     if (core::communicator_handles.find(*handle) == nullptr) {

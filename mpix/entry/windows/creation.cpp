@@ -55,7 +55,7 @@ void create_dynamic(MPI_Info info, Communicator& parent, MPI_Win* result) {
 }
 
 int free(Forward base, MPI_Win* handle) {
-  Window* window = handle != nullptr ? resolve_window(*handle) : nullptr;
+  Window* window = resolve_window(required(handle, "win"));
   if (window == nullptr) return base();
   return guarded(base.call(), &window->communicator(), [&] {
     core::free_window(*window, {});
