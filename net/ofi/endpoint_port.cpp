@@ -34,6 +34,7 @@ EndpointPort::EndpointPort(const Surroundings& surroundings, int device, const P
       timeout_(surroundings.job.options.timeout),
       copy_limit_(surroundings.provider.uses_sockets ? copy_limit_of_sockets
                                                      : copy_limit_of_adapters),
+      greets_(surroundings.provider.uses_sockets),
       descriptors_(surroundings.provider.uses_sockets ? &surroundings.descriptors : nullptr,
                    descriptors_of_port),
       domain_(std::make_shared<Domain>(*surroundings.provider.library,

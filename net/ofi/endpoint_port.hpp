@@ -92,6 +92,7 @@ class EndpointPort final : public Port {
   Presence* presence_;
   Time timeout_;
   std::size_t copy_limit_;
+  bool greets_;
   Allowance descriptors_;
   std::shared_ptr<Domain> domain_;  // a window's registration shares it
   PortAddress port_address_;

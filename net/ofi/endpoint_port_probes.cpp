@@ -31,7 +31,7 @@ void EndpointPort::send_probe(Neighbour& to) {
 
 // Only probes can arrive, since no peer leaves creation before this has returned for the last time.
 // Every probe is answered, since a fallback can change whom a process takes for its neighbours.
-std::string EndpointPort::probe(std::span<const Card> cards, bool /*send*/) {
+std::string EndpointPort::probe(std::span<const Card> cards, bool send) {
   if (!neighbours_) {
     neighbours_.emplace();
     // A job on one node has one device or few, so there each process stands for itself.
@@ -47,6 +47,8 @@ std::string EndpointPort::probe(std::span<const Card> cards, bool /*send*/) {
       if (port.dialect == port_address_.dialect) neighbour(card->address, port.name);
     }
   }
+  // A probe can be lost with a connection that crosses the neighbour's.
+  for (Neighbour& each : *neighbours_) each.sent &= !send;
   do {
     for (std::list<Frame>& arrived = frames_.arrived(); !arrived.empty();) {
       Frame& frame = arrived.front();

@@ -17,7 +17,7 @@ constexpr Time time_of_eager_retries{100};
 }  // namespace
 
 PeerLink::PeerLink(EndpointPort& port, Address peer, const Name& name)
-    : Link(max_packet_bytes), port_(port), peer_(peer), name_(name) {}
+    : Link(max_packet_bytes), port_(port), peer_(peer), is_welcome_(!port.greets_), name_(name) {}
 
 PeerLink::~PeerLink() {
   if (destination_ != FI_ADDR_NOTAVAIL) port_.domain_->release(name_);
@@ -34,15 +34,42 @@ bool PeerLink::has_work() const {
          !operations_.empty() || loss_unreported_;
 }
 
-Frame* PeerLink::spare_frame() {
-  if (fault_ != nullptr || frames_held_ >= most_frames_held) return nullptr;
+bool PeerLink::find_destination() {
   if (destination_ == FI_ADDR_NOTAVAIL) [[unlikely]] {
     destination_ = port_.domain_->resolve(name_);
-    if (destination_ == FI_ADDR_NOTAVAIL) {
-      note_fault("fi_av_insert", FI_EADDRNOTAVAIL);
-      return nullptr;
-    }
+    if (destination_ == FI_ADDR_NOTAVAIL) note_fault("fi_av_insert", FI_EADDRNOTAVAIL);
   }
+  return destination_ != FI_ADDR_NOTAVAIL;
+}
+
+// It is injected, so that its loss is no fault of the link's.
+void PeerLink::send_greeting(std::uint8_t flags) {
+  if (!is_welcome_) flags |= Header::is_hello;
+  std::array<std::byte, sizeof(Header) + sizeof(Name)> message{};
+  const Header header{.key = key_of(port_.job_, peer_), .from = port_.address_, .flags = flags};
+  const std::size_t bytes = encode(message.data(), 0, header, &port_.port_address_);
+  const ssize_t result = port_.domain_->inject({message.data(), bytes}, destination_);
+  if (result == -FI_EAGAIN) return;
+  if (result != 0) return note_fault("fi_inject", result);
+  hello_due_ = false;
+  waited_at_hello_ = waited_;
+}
+
+void PeerLink::take_greeting(const Header& header) {
+  if (header.has(Header::is_welcome) && !is_welcome_) is_welcome_ = progressed_ = true;
+  if (header.has(Header::is_hello) && fault_ == nullptr && find_destination())
+    send_greeting(Header::is_welcome);
+}
+
+bool PeerLink::may_post() {
+  if (!is_welcome_ && hello_due_) [[unlikely]] {
+    send_greeting(0);
+  }
+  return is_welcome_;
+}
+
+Frame* PeerLink::spare_frame() {
+  if (fault_ != nullptr || frames_held_ >= most_frames_held || !find_destination()) return nullptr;
   return port_.frames_.spare(frames_held_ == 0);
 }
 
@@ -130,7 +157,7 @@ bool PeerLink::post(Frame& frame) {
 }
 
 void PeerLink::post_unsent() {
-  while (fault_ == nullptr && !unsent_.empty() && post(unsent_.front())) {
+  while (fault_ == nullptr && !unsent_.empty() && may_post() && post(unsent_.front())) {
   }
 }
 
@@ -167,6 +194,10 @@ bool PeerLink::take_counts(const Header& header) {
 bool PeerLink::receive(const Record& record, Receiver& receiver) {
   const Header& header = record.header;
   if (life_ >= Life::closed) return true;
+  if (header.has(Header::is_hello | Header::is_welcome)) [[unlikely]] {
+    take_greeting(header);
+    return true;
+  }
   if (!take_counts(header)) return false;
   heard_ = true;
   const bool sound = header.has(Header::is_status) || take_packet(record, receiver);

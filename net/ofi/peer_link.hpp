@@ -4,6 +4,9 @@
 // - Credit, so that a receiver which declines keeps a bounded amount and stops only this sender.
 // - A count of what has arrived, so that a closing endpoint knows when it may go, and a peer that
 //   has died is noticed. It rides on every message, and a sender that waits asks for a status.
+// - Over TCP, a greeting that is repeated until it is answered, before anything else is sent. When
+//   two endpoints connect to each other at once, libfabric 1.17 may drop the connection that it
+//   has just made, with what was sent on it. One that has carried a round trip stays.
 #pragma once
 
 #include "net/ofi/frames.hpp"
@@ -96,6 +99,10 @@ class PeerLink final : public Link {
   }
 
   // peer_link.cpp
+  bool find_destination();
+  void send_greeting(std::uint8_t flags);
+  void take_greeting(const Header& header);
+  bool may_post();
   Frame* spare_frame();
   Frame* unfilled_frame(std::size_t payload_bytes);
   void add_record(Header header);
@@ -145,6 +152,9 @@ class PeerLink final : public Link {
   int frames_held_ = 0;      // unsent or posted
   std::list<Frame> unsent_;  // a batch; or the provider had no room, or is still connecting
   bool is_known_ = false;    // the peer has a link, and so needs this endpoint's name no more
+  bool is_welcome_;
+  bool hello_due_ = true;
+  Time waited_at_hello_{};
   bool ping_due_ = false;
   bool sent_lately_ = false;  // since keep_alive()
 

@@ -93,7 +93,7 @@ bool PeerLink::post_piece(Operation& operation) {
   if (pieces_in_flight_ >= most_pieces_in_flight || bytes_in_flight_ >= most_bytes_in_flight)
     return false;
   Frame* const frame = spare_frame();
-  if (frame == nullptr) return false;
+  if (frame == nullptr || !may_post()) return false;
   Domain& domain = *port_.domain_;
   const bool writes = operation.kind == Kind::write;
   if (domain.needs_local_regions() && !operation.is_staged && !operation.region) {

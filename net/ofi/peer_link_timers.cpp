@@ -41,6 +41,7 @@ void PeerLink::tick(Time elapsed) {
     waited_ += elapsed;
   }
   if (!waits()) return;
+  hello_due_ |= waited_ >= 2 * waited_at_hello_;
 
   if (life_ >= Life::closed) {
     if (waited_ >= rma_patience) port_.stop_rma();

@@ -47,6 +47,9 @@ struct Header {
   // The sender has RMA under way, which the receiver's packets may be queued behind.
   static constexpr std::uint8_t is_busy = 8;
   static constexpr std::uint8_t is_probe = 16;  // for the port, and not for a link
+  // A greeting and its answer, which have no counts. One record may be both.
+  static constexpr std::uint8_t is_hello = 32;
+  static constexpr std::uint8_t is_welcome = 64;
 
   bool has(std::uint8_t flag) const { return (flags & flag) != 0; }
 

@@ -1,5 +1,5 @@
 // Small MPI jobs that show the verbs and ofi transports from outside. Each prints what it saw, and
-// its caller judges that. One thread drives all of a process's endpoints.
+// its caller judges that. In most, one thread drives all of a process's endpoints.
 //
 //   verbs_jobs JOB ENDPOINTS, where main() lists the jobs
 #include <mpix/endpoints.h>
@@ -7,12 +7,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <set>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -286,6 +288,32 @@ void forgotten(Handles& handles) {
   MPI_Comm_free(&alone);
 }
 
+// Rank 1 makes one new endpoint after another, which joins rank 0. The first messages between the
+// two cross. Each rank has a thread.
+void meetings(Handles& handles) {
+  std::atomic<bool> right = true;
+  const auto meet = [&](MPI_Comm comm) {
+    const int rank = rank_in(comm);
+    MPI_Comm alone = MPI_COMM_NULL;
+    MPI_Comm_split(comm, rank, 0, &alone);
+    for (int round = 0; round < 400; ++round) {
+      MPI_Comm side = alone, joined = MPI_COMM_NULL;
+      if (rank == 1) MPIX_Comm_create_endpoints(alone, 1, MPI_INFO_NULL, &side);
+      MPI_Intercomm_create(side, 0, comm, 1 - rank, 0, &joined);
+      int value = rank;
+      MPI_Sendrecv_replace(&value, 1, MPI_INT, 0, 0, 0, 0, joined, MPI_STATUS_IGNORE);
+      if (value != 1 - rank) right = false;
+      MPI_Comm_free(&joined);
+      if (rank == 1) MPI_Comm_free(&side);
+    }
+    MPI_Comm_free(&alone);
+  };
+  std::thread second(meet, handles.at(1));
+  meet(handles[0]);
+  second.join();
+  say(right ? "right" : "wrong");
+}
+
 // The mean rate of a stream, in MiB/s.
 double stream(MPI_Comm comm, int bytes, int window, int rounds) {
   const int peer = 1 - rank_in(comm);
@@ -337,7 +365,7 @@ int main(int argc, char** argv) {
       {"ring", ring},       {"census", census},       {"computing", computing},
       {"stopped", stopped}, {"dropped", dropped},     {"finalizing", finalizing},
       {"freed", freed},     {"forgotten", forgotten}, {"speed", speed},
-      {"fabric", fabric},   {"killed", killed}};
+      {"fabric", fabric},   {"killed", killed},       {"meetings", meetings}};
   const auto job =
       std::ranges::find_if(jobs, [&](auto& each) { return argc == 3 && each.first == argv[1]; });
   if (job == jobs.end() || std::atoi(argv[2]) < 1) {
@@ -346,7 +374,8 @@ int main(int argc, char** argv) {
     std::fputs("\n", stderr);
     return 2;
   }
-  MPI_Init(&argc, &argv);
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   std::signal(SIGINT, on_interrupt);
   Handles handles(std::atoi(argv[2]));
