@@ -8,9 +8,12 @@
 namespace mpix::core {
 namespace {
 
-// The standard lets a partition wait until all are ready. A message of its own would cost a small
-// one more than the copy does.
-bool travels_as_one(const PartitionedNotice& send) {
+// The tags of the message that opens a round of small partitions.
+constexpr int whole_tag = 0;
+constexpr int split_tag = 1;
+
+// A message of its own would cost a small partition more than its copy does.
+bool has_small_partitions(const PartitionedNotice& send) {
   constexpr std::size_t least_bytes_alone = 2048;
   return send.partitions > 0 && send.partition_bytes < least_bytes_alone;
 }
@@ -35,8 +38,7 @@ PartitionedSend::PartitionedSend(Communicator& communicator, const Buffer& buffe
                                  Partner to)
     : Partitioned(communicator, buffer, partitions, to), marks_(partitions) {
   notice_ = {runtime().new_contexts(), partition_bytes(), partitions};
-  as_one_ = travels_as_one(notice_);
-  if (!as_one_) sends_.resize(partitions);
+  sends_.reserve(partitions);
   notify(PartitionedNotice::Stage::initialised);
 }
 
@@ -60,57 +62,67 @@ void PartitionedSend::on_free() {
 Request& PartitionedSend::start() {
   if (notice_.stage == PartitionedNotice::Stage::initialised)
     notify(PartitionedNotice::Stage::started);
+  // What a failed round has left must end outside the lock.
+  opening_ = {};
+  sends_.clear();
+  as_one_ = has_small_partitions(notice_);
+  if (!as_one_) sends_.resize(partitions_);
   unready_.store(partitions_, std::memory_order_relaxed);
-  Request& request = as_one_ ? task_request(communicator_, Request::Kind::collective)
-                             : launch(communicator_, round());
+  Request& request = launch(communicator_, round());
   ++round_;
   return request;
 }
 
 Task PartitionedSend::round() {
+  if (as_one_) {
+    co_await until([this] { return unready_.load() < partitions_; }, WakeSource::event(this));
+    split();
+  }
   co_await until([this] { return unready_.load() == 0; }, WakeSource::event(this));
+  co_await opening_;
   for (Pending& send : sends_) co_await send;
+}
+
+void PartitionedSend::split() {
+  const Endpoint::Guard guard(communicator_.endpoint().lock());
+  if (unready_.load(std::memory_order_relaxed) == 0) return;
+  opening_ = send({}, split_tag);
+  sends_.resize(partitions_);
+  as_one_ = false;
+  for (int partition = 0; partition < partitions_; ++partition) {
+    if (marks_[partition] == round_) sends_[partition] = send_partition(partition);
+  }
 }
 
 // All is under the lock, since the endpoint may go as soon as the round is over.
 void PartitionedSend::ready(int partition) {
   check_partition(partition);
   Endpoint& endpoint = communicator_.endpoint();
-  Pending leftover;  // of a round that failed; it must end outside the lock
   const Endpoint::Guard guard(endpoint.lock());
   if (marks_[partition] == round_) fail(MPI_ERR_ARG, "partition {} is ready already", partition);
   const int unready = unready_.load(std::memory_order_relaxed) - 1;
-  if (!as_one_) leftover = std::exchange(sends_[partition], send_partition(partition));
-  const std::uint8_t mark = std::exchange(marks_[partition], round_);
-  unready_.store(unready, std::memory_order_release);
-  if (unready != 0) return;
-  if (!as_one_) return endpoint.scheduler().wake(WakeSource::event(this));
-  try {
-    send_all();
-  } catch (...) {
-    marks_[partition] = mark;
-    unready_ = 1;
-    throw;
+  const bool wakes = unready == 0 || (as_one_ && unready + 1 == partitions_);
+  if (!as_one_) {
+    sends_[partition] = send_partition(partition);
+  } else if (unready == 0) {
+    opening_ = send(buffer_, whole_tag);
   }
+  marks_[partition] = round_;
+  const auto event = WakeSource::event(this);
+  unready_.store(unready, std::memory_order_release);
+  if (wakes) endpoint.scheduler().wake(event);
+}
+
+// Under the lock.
+Pending PartitionedSend::send(const Region& from, int tag) {
+  const Partner to{partner_.rank, tag, ContextKind::user, notice_.context};
+  if (send_at_once(communicator_, from, to)) return {};
+  return Pending(start_pending_send(communicator_, from, to, false));
 }
 
 Pending PartitionedSend::send_partition(int partition) {
   const std::size_t items = buffer_.count / partitions_;
-  const Region part = buffer_.slice(static_cast<std::ptrdiff_t>(partition * items), items);
-  const Partner to{partner_.rank, partition, ContextKind::user, notice_.context};
-  if (send_at_once(communicator_, part, to)) return {};
-  return Pending(start_pending_send(communicator_, part, to, false));
-}
-
-void PartitionedSend::send_all() {
-  Endpoint& endpoint = communicator_.endpoint();
-  const Partner to{partner_.rank, partner_.tag, ContextKind::user, notice_.context};
-  if (send_at_once(communicator_, buffer_, to)) {
-    endpoint.requests().complete(*active);
-  } else {
-    send_with(*active, buffer_, to, false);
-  }
-  endpoint.doorbell().ring();
+  return send(buffer_.slice(static_cast<std::ptrdiff_t>(partition * items), items), partition);
 }
 
 PartitionedReceive::PartitionedReceive(Communicator& communicator, const Buffer& buffer,
@@ -125,19 +137,9 @@ void PartitionedReceive::on_free() {
 }
 
 Request& PartitionedReceive::start() {
-  if (as_one_) return receive_all(Request::Kind::collective);
   all_arrived_ = false;
   return launch(communicator_, Request::Kind::collective,
                 [&](Outcome& outcome) { return round(outcome); });
-}
-
-Request& PartitionedReceive::receive_all(Request::Kind kind) {
-  const Endpoint::Guard guard(communicator_.endpoint().lock());
-  Request& receive =
-      post_receive(communicator_, buffer_,
-                   {partner_.rank, partner_.tag, ContextKind::user, claim_.send->context});
-  receive.kind = kind;
-  return receive;
 }
 
 // With `copy`, the sender's partitions land there.
@@ -176,14 +178,16 @@ Task PartitionedReceive::round(Outcome& outcome) {
     outcome = from_nobody;
     co_return;
   }
-  co_await matcher_->await_send(claim_);
+  if (!matched_) co_await matcher_->await_send(claim_);
+  matched_ = true;
   const std::size_t each = claim_.send->partition_bytes;
   const std::size_t sent = each * claim_.send->partitions;
   outcome = {partner_.rank, partner_.tag, std::min(sent, buffer_.bytes())};
-  if (travels_as_one(*claim_.send)) {
-    as_one_ = true;
-    co_await Pending(receive_all(Request::Kind::receive));
-    co_return;
+  if (has_small_partitions(*claim_.send)) {
+    const Partner from{partner_.rank, MPI_ANY_TAG, ContextKind::user, claim_.send->context};
+    Pending opening(start_receive(communicator_, buffer_, from));
+    const Outcome opened = co_await opening;
+    if (opened.tag != split_tag) co_return;
   }
   // Partitions that do not fall on whole items of ours, or do not fit, need a copy.
   const bool direct = sent == 0 || (sent <= buffer_.bytes() && each % buffer_.type->size() == 0);

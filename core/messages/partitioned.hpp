@@ -1,5 +1,7 @@
-// Partitioned sends and receives. Each of the sender's partitions travels as soon as it is ready,
-// unless they are so small that they are better sent as one message, with the last.
+// Partitioned sends and receives. Each of the sender's partitions travels as soon as it is ready.
+//
+// Small ones travel as one message, if all are made ready before the sender's endpoint is next
+// polled. Otherwise that poll splits the round, so no partition waits long for the others.
 #pragma once
 
 #include "core/messages/partitioned_matching.hpp"
@@ -38,8 +40,8 @@ class PartitionedSend final : public Partitioned {
     const threads::BiasedEntry entry(communicator_.endpoint().lock());
     if (!entry || !as_one_ || active == nullptr) return false;
     const int unready = unready_.load(std::memory_order_relaxed) - 1;
-    if (unready == 0 || static_cast<std::size_t>(partition) >= marks_.size() ||
-        marks_[partition] == round_) {
+    if (unready == 0 || unready + 1 == partitions_ ||
+        static_cast<std::size_t>(partition) >= marks_.size() || marks_[partition] == round_) {
       return false;
     }
     marks_[partition] = round_;
@@ -50,11 +52,13 @@ class PartitionedSend final : public Partitioned {
  private:
   void notify(PartitionedNotice::Stage stage);
   Task round();
+  void split();
+  Pending send(const Region& from, int tag);
   Pending send_partition(int partition);
-  void send_all();
 
   PartitionedNotice notice_;
-  bool as_one_ = false;
+  bool as_one_ = false;  // in this round, so far
+  Pending opening_;      // the one message, or the one that says that the round is split
   std::vector<Pending> sends_;
   // A partition is ready when its mark is the round's number. Pready works under the lock.
   std::vector<std::uint8_t> marks_;
@@ -74,11 +78,10 @@ class PartitionedReceive final : public Partitioned {
  private:
   Task round(Outcome& outcome);
   Task receive_partitions(std::byte* copy);
-  Request& receive_all(Request::Kind kind);
 
   PartitionedClaim claim_;
   std::shared_ptr<PartitionedMatcher> matcher_;  // null for MPI_PROC_NULL
-  bool as_one_ = false;                          // known from the end of the first round
+  bool matched_ = false;
   // Under the lock: the receives of the sender's partitions, while they go straight to the buffer.
   std::span<const Pending> posted_;
   bool all_arrived_ = false;

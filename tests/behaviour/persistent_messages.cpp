@@ -197,6 +197,22 @@ RANKS_TEST(Partitioned, ALargePartitionArrivesBeforeTheOthersAreReady, .endpoint
   }
 }
 
+RANKS_TEST(Partitioned, SmallPartitionsArriveAloneInSomeRoundsAndTogetherInOthers,
+           .endpoints_only = true) {
+  const Ring ring(comm, rank, size);
+  Channel channel(ring, 90, 3, 5);
+  for (int round = 0; round < 6; ++round) {
+    channel.start(round);
+    EXPECT_MPI(MPI_Pready_range(1, 2, channel.send));
+    if (round % 3 != 1) {
+      EXPECT_MPI(poll([&](int* flag) { return MPI_Parrived(channel.receive, 2, flag); }));
+      EXPECT_EQ(memcmp(channel.inbox.data() + 36, &channel.message[36], 18), 0);
+    }
+    EXPECT_MPI(MPI_Pready(0, channel.send));
+    channel.expect_delivery(round);
+  }
+}
+
 RANKS_TEST(Partitioned, ManySmallPartitionsArriveRoundAfterRound) {
   const Ring ring(comm, rank, size);
   Channel channel(ring, 60000, 100, 3, 4);

@@ -66,12 +66,19 @@ void matched_receive(long allocation) {
   MPI_Isend(out.data(), large, MPI_CHAR, 0, 0, ranks[1], &requests[0]);
   MPI_Mprobe(1, 0, ranks[0], &message, MPI_STATUS_IGNORE);
   pass_large_message();
+  // These take up more transfers than an endpoint keeps for reuse.
+  std::array<MPI_Request, 300> waiting{};
+  for (MPI_Request& send : waiting) MPI_Issend(nullptr, 0, MPI_CHAR, 1, 2, ranks[0], &send);
   const auto receive = [&] {
     return MPI_Imrecv(in.data(), large, MPI_CHAR, &message, &requests[1]);
   };
   if (!works(allocation, receive)) check(receive() == MPI_SUCCESS);
   for (MPI_Request& request : requests) MPI_Wait(&request, MPI_STATUS_IGNORE);
   check(holds(in, 1));
+  for (MPI_Request& send : waiting) {
+    MPI_Recv(nullptr, 0, MPI_CHAR, 0, 2, ranks[1], MPI_STATUS_IGNORE);
+    MPI_Wait(&send, MPI_STATUS_IGNORE);
+  }
 }
 
 // The send has started from a copy when the receive fails.
