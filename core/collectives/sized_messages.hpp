@@ -48,4 +48,17 @@ Task receive_sized(const Line& line, std::vector<std::byte>& bytes, int from) {
   co_await line.receive(bytes_at(&bytes[bytes.size() - head.bytes], head.bytes), from);
 }
 
+// Both of the above at once, with one partner. `in` is not `out`.
+template <class Line>
+Task swap_sized(const Line& line, std::span<const std::byte> out, std::vector<std::byte>& in,
+                int partner) {
+  const Buffer whole = bytes_at(out.data(), out.size());
+  SizedHead head(whole);
+  Pending head_sent = line.send(head.filled(), partner);
+  Pending rest_sent = head.holds_all() ? Pending() : line.send(whole, partner);
+  co_await receive_sized(line, in, partner);
+  co_await head_sent;
+  co_await rest_sent;
+}
+
 }  // namespace mpix::core::collectives

@@ -19,6 +19,7 @@ Subgroup::Subgroup(Communicator& communicator, Members members, int tag, Context
     : whole_(communicator),
       rank_at_(std::move(members.rank_at)),
       tree_(members.position, members.count, members.root, members.carry_tables ? 1 : 4),
+      other_(members.count == 2 && !communicator.inter() ? 1 - members.position : -1),
       tag_(tag),
       kind_(kind) {}
 
@@ -58,14 +59,15 @@ Task Subgroup::broadcast_sized(std::vector<std::byte>& bytes) const {
 }
 
 Task Subgroup::allgather(std::vector<std::byte>& bytes, std::vector<std::byte>& remote) const {
-  co_await gather(bytes);
-  if (whole_.inter() && at_root()) {
-    // A large send waits for its receive, so the two roots must not both begin with one.
-    const bool first = whole_.membership().local->address(0) < whole_.peers().address(0);
-    if (first) co_await collectives::send_sized(*this, bytes, remote_root);
-    co_await collectives::receive_sized(*this, remote, remote_root);
-    if (!first) co_await collectives::send_sized(*this, bytes, remote_root);
+  if (other_ >= 0) {
+    std::vector<std::byte> theirs;
+    co_await collectives::swap_sized(*this, bytes, theirs, other_);
+    bytes.insert(bytes.end(), theirs.begin(), theirs.end());
+    co_return;
   }
+  co_await gather(bytes);
+  if (whole_.inter() && at_root())
+    co_await collectives::swap_sized(*this, bytes, remote, remote_root);
   co_await broadcast_sized(bytes);
   if (whole_.inter()) co_await broadcast_sized(remote);
 }

@@ -65,13 +65,15 @@ class Subgroup {
   // All get all values combined, with those of the remote group if there is one.
   template <class Value>
   Task allreduce(Value& value) const {
-    co_await reduce(value);
-    if (whole_.inter() && at_root()) {
-      Value remote;
-      co_await swap_bytes(whole_, partner(remote_root), span_of(value), span_of(remote));
-      value.merge(remote);
+    const bool is_pair = other_ >= 0;
+    if (!is_pair) co_await reduce(value);
+    if (is_pair || (whole_.inter() && at_root())) {
+      Value theirs;
+      const Partner with = partner(is_pair ? other_ : remote_root);
+      co_await swap_bytes(whole_, with, span_of(value), span_of(theirs));
+      value.merge(theirs);
     }
-    co_await broadcast(span_of(value));
+    if (!is_pair) co_await broadcast(span_of(value));
   }
 
   // The root's bytes are followed by those of all others, in no fixed order.
@@ -98,6 +100,7 @@ class Subgroup {
   Communicator& whole_;
   std::function<int(int)> rank_at_;
   collectives::BinomialTree tree_;
+  int other_;  // where two ranks can simply swap their values, and otherwise -1
   int tag_;
   ContextKind kind_;
 };
