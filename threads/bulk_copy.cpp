@@ -60,6 +60,12 @@ bool is_aliased(const std::byte* to, const std::byte* from) {
 constexpr unsigned kinds_of_store = 1;
 #endif
 
+// Streaming stores come last. The reader of a short copy would wait for memory with nothing else
+// to do, which the trial does not show.
+unsigned choices_for(std::size_t bytes) {
+  return bytes < least_long_bytes ? std::min(kinds_of_store, 2U) : kinds_of_store;
+}
+
 constinit thread_local Copier own_copier;
 
 template <class Work>
@@ -107,15 +113,15 @@ float timed_copy_with(Stores stores, std::byte* to, const std::byte* from, std::
 bool Copier::waive_copy(std::size_t bytes) {
   Tuner& tuner = tuners_.of(bytes);
   if (kinds_of_store == 1) return true;
-  if (static_cast<Stores>(tuner.best()) == Stores::streaming || !tuner.is_plain(kinds_of_store))
+  if (static_cast<Stores>(tuner.best()) == Stores::streaming || !tuner.is_plain(choices_for(bytes)))
     return false;
-  tuner.next(kinds_of_store);
+  tuner.next(choices_for(bytes));
   return true;
 }
 
 void Copier::copy_large(std::byte* to, const std::byte* from, std::size_t bytes) {
   Tuner& tuner = tuners_.of(bytes);
-  const Tuner::Turn turn = kinds_of_store > 1 ? tuner.next(kinds_of_store) : Tuner::Turn{};
+  const Tuner::Turn turn = kinds_of_store > 1 ? tuner.next(choices_for(bytes)) : Tuner::Turn{};
   const auto stores = static_cast<Stores>(turn.choice);
   if (!turn.timed()) return copy_with(stores, to, from, bytes);
   tuner.record(turn, timed_copy_with(stores, to, from, bytes) / static_cast<float>(bytes));

@@ -18,6 +18,8 @@ namespace mpix::threads {
 
 // Below this, the C library's copy is as good as any.
 inline constexpr std::size_t least_bulk_bytes = 2048;
+// Below this, what a copy costs to start counts as much as its speed.
+inline constexpr std::size_t least_long_bytes = 8192;
 
 enum class Stores : std::uint8_t {
   string,     // `rep movsb`, which on some processors writes whole lines without fetching them
@@ -55,13 +57,10 @@ class Copier {
 void bulk_copy(std::byte* to, const std::byte* from, std::size_t bytes);
 
 // As memcpy, for bytes that the calling core will read. The C library's `rep movsb` is slow to
-// start, and several times slower than a loop between some addresses that are not aligned alike.
+// start, and does not avoid the addresses between which it is several times slower than a loop.
 inline void plain_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  const auto distance =
-      reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
-  if (bytes >= least_bulk_bytes && (bytes < 4 * least_bulk_bytes || distance % 64 != 0))
-      [[unlikely]]
-    return copy_with(Stores::vector, to, from, bytes);
+  if (bytes >= least_bulk_bytes) [[unlikely]]
+    return copy_with(bytes < least_long_bytes ? Stores::vector : Stores::string, to, from, bytes);
   std::memcpy(to, from, bytes);
 }
 
