@@ -345,17 +345,18 @@ void duplicate_and_use(const Rank& rank, MPI_Comm* made) {
 std::vector<Timed> collective_workloads() {
   std::vector<Timed> all;
   const auto add_forms = [&](const Family& family, auto prepare) {
-    for (const auto& [form, prefix] : {std::pair(Form::blocking, ""), {Form::nonblocking, "i"},
-                                       {Form::persistent, "p"}}) {
-      all.push_back({{prefix + family.name, form == Form::blocking ? family.help : "", family.sized},
-                     [prepare, form = form](const Rank& rank, std::size_t size) {
-                       return prepare(rank, size, form);
-                     }});
+    for (const auto& [form, prefix] :
+         {std::pair(Form::blocking, ""), {Form::nonblocking, "i"}, {Form::persistent, "p"}}) {
+      all.push_back(
+          {{prefix + family.name, form == Form::blocking ? family.help : "", family.sized},
+           [prepare, form = form](const Rank& rank, std::size_t size) {
+             return prepare(rank, size, form);
+           }});
     }
   };
   add_forms({"barrier", "One call. Before any collective, i or p means its other forms", false},
             [](const Rank& rank, std::size_t, Form form) {
-              return Loop{bound(form, MPIX_FORMS(Barrier, barrier), rank.comm)};
+              return Loop { bound(form, MPIX_FORMS(Barrier, barrier), rank.comm) };
             });
   for (const Movement& each : movements) {
     add_forms(each.family, [&each](const Rank& rank, std::size_t size, Form form) {

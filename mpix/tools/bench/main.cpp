@@ -96,7 +96,8 @@ std::vector<Sample> measure(const Rank& rank, const Loop& loop, const Options& o
 
 std::vector<Timed> all_timed_workloads() {
   std::vector<Timed> all = timed_workloads();
-  for (const auto& more : {message_workloads(), collective_workloads(), window_workloads(), file_workloads()})
+  for (const auto& more :
+       {message_workloads(), collective_workloads(), window_workloads(), file_workloads()})
     all.insert(all.end(), more.begin(), more.end());
   return all;
 }
