@@ -98,7 +98,7 @@ std::unique_ptr<CollectiveCheck> followed(Communicator& communicator,
 struct Invocations {
   Invocations(Communicator& communicator, TeamSync& sync, int (CollectiveState::*next_tag)())
       : across{&communicator, &sync, (CollectiveState::of(communicator).*next_tag)()},
-        local(across) {
+        local{&communicator, &sync, across.tag} {
     if (!communicator.inter()) return;
     local.communicator = &communicator.local_part();
     local.tag = (CollectiveState::of(*local.communicator).*next_tag)();
@@ -274,8 +274,9 @@ template <class Combine>
 }  // namespace
 
 void perform(Communicator& communicator, const Operation& operation) {
-  const auto check =
-      followed(communicator, CollectiveCheck::pass(communicator, operation, Form::blocking));
+  std::unique_ptr<CollectiveCheck> check;
+  if (checking) [[unlikely]]
+    check = followed(communicator, CollectiveCheck::pass(communicator, operation, Form::blocking));
   TeamSync& sync = CollectiveState::of(group_of(communicator)).blocking_sync();
   sync.forget_noted();
   const Invocations calls(communicator, sync, &CollectiveState::next_tag);

@@ -46,10 +46,10 @@ Operation among_neighbours(Collective kind, Communicator& communicator, const Si
                            const Side& receive) {
   const core::Neighbours* neighbours = core::neighbours_of(communicator);
   if (neighbours == nullptr) core::fail(MPI_ERR_TOPOLOGY, "the communicator has no topology");
-  return {.kind = kind,
-          .send = send.parts(static_cast<int>(neighbours->destinations.size())),
-          .receive = receive.parts(static_cast<int>(neighbours->sources.size())),
-          .variant = receive.variant()};
+  Operation operation{kind, send.parts(static_cast<int>(neighbours->destinations.size())),
+                      receive.parts(static_cast<int>(neighbours->sources.size()))};
+  operation.variant = receive.variant();
+  return operation;
 }
 
 Operation unrooted(Collective kind, Communicator& communicator, const Side& send,
