@@ -345,9 +345,8 @@ PROCESS_TEST(Communicator, HandlesForDifferentRanksAreAliased) {
 PROCESS_TEST(Communicator, TheColorsOfOneSplitAreUnequal) {
   const auto handles = endpoints_of(comm, 3);
   std::array<Comm, 3> parts;
-  harness::on_threads(3, [&](int own) {
-    EXPECT_MPI(MPI_Comm_split(handles[own], own / 2, 0, parts[own].out()));
-  });
+  harness::on_threads(
+      3, [&](int own) { EXPECT_MPI(MPI_Comm_split(handles[own], own / 2, 0, parts[own].out())); });
   EXPECT_EQ(ask(MPI_Comm_compare, parts[0], parts[1]), MPIX_ALIASED);
   EXPECT_EQ(ask(MPI_Comm_compare, parts[0], parts[2]), MPI_UNEQUAL);
 }

@@ -160,8 +160,9 @@ TEST(TeamTree, KeepsTheOrderOfTheMembers) {
     EXPECT_LE(tree.top().size(), TeamTree::widest);
     for (const std::uint32_t end : {size / 3, size - 1, size}) {
       std::vector<int> members;
-      const std::vector<int> before = end < size ? tree.before(static_cast<int>(end))
-                                                 : std::vector(tree.top().begin(), tree.top().end());
+      const std::vector<int> before = end < size
+                                          ? tree.before(static_cast<int>(end))
+                                          : std::vector(tree.top().begin(), tree.top().end());
       list_members(tree, before, members);
       std::vector<int> expected(end);
       std::iota(expected.begin(), expected.end(), 0);
