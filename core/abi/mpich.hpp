@@ -5,6 +5,11 @@
 
 #include <array>
 
+// A base of another ABI lacks these variables. The library must still load, in order to say so.
+#pragma weak MPI_UNWEIGHTED
+#pragma weak MPI_WEIGHTS_EMPTY
+#pragma weak MPI_T_PVAR_ALL_HANDLES
+
 namespace mpix::abi {
 
 // ---- The base ----
