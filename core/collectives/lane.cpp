@@ -37,7 +37,7 @@ Lane::Layout::Layout(const Team& team)
       member_bytes(2 * stage_bytes + chunks * chunk_bytes + lane_depth * pocket_bytes),
       total(members + team.size() * member_bytes) {}
 
-Lane::Lane(const Team& team) : layout_(team), pockets_(team.size() * lane_depth) {
+Lane::Lane(const Team& team) : layout_(team), pockets_(team.size()) {
   const std::shared_ptr<SyncRing[]> rings(
       new SyncRing[layout_.chunk_states / sizeof(SyncRing) + 1]());
   memory_ = {rings, reinterpret_cast<std::byte*>(rings.get())};
@@ -50,12 +50,10 @@ Lane::Lane(const Team& team, net::SharedHeap::Block block)
 
 std::byte* Lane::pocket(int member, std::size_t slot, std::size_t bytes) {
   if (shared()) return of_member(member + 1) - (slot + 1) * layout_.pocket_bytes;
-  Pocket& pocket = pockets_[member * lane_depth + slot];
-  if (bytes > pocket.bytes) [[unlikely]] {
-    const std::size_t lines = std::bit_ceil((bytes - 1) / sizeof(SyncCell) + 1);
-    pocket = {std::make_unique<SyncCell[]>(lines), lines * sizeof(SyncCell)};
-  }
-  return reinterpret_cast<std::byte*>(pocket.lines.get());
+  std::vector<LinePair>& pocket = pockets_[member].slots[slot];
+  if (bytes > pocket.size() * sizeof(LinePair)) [[unlikely]]
+    pocket = std::vector<LinePair>(std::bit_ceil((bytes - 1) / sizeof(LinePair) + 1));
+  return pocket.front().bytes;
 }
 
 }  // namespace mpix::core::collectives

@@ -51,7 +51,8 @@ struct alignas(threads::cache_line) ChunkState {
   std::atomic<int> readers;           // that have still to copy from it
 };
 
-class Lane {
+// Every member reads it in each call, so it shares no line with what its maker allocates next.
+class alignas(2 * threads::cache_line) Lane {
  public:
   static constexpr std::size_t chunk_bytes = 16 * 1024;
   static constexpr std::size_t stage_bytes = 128 * 1024;
@@ -107,9 +108,11 @@ class Lane {
   }
 
  private:
-  struct Pocket {
-    std::unique_ptr<SyncCell[]> lines;
-    std::size_t bytes = 0;
+  struct alignas(2 * threads::cache_line) LinePair {
+    std::byte bytes[2 * threads::cache_line];
+  };
+  struct alignas(2 * threads::cache_line) Pockets {
+    std::array<std::vector<LinePair>, lane_depth> slots;
   };
 
   template <class Value>
@@ -123,7 +126,7 @@ class Lane {
   Layout layout_;
   std::shared_ptr<std::byte> memory_;
   std::uintptr_t origin_ = 0;
-  std::vector<Pocket> pockets_;  // a private lane makes each when it is first needed
+  std::vector<Pockets> pockets_;  // a private lane makes each when it is first needed
 };
 
 }  // namespace mpix::core::collectives

@@ -7,7 +7,7 @@
 
 namespace mpix::core::collectives {
 
-class Team {
+class alignas(2 * threads::cache_line) Team {
  public:
   // For a team that has a member in this process. Throws net::Failure if it cannot map a doorbell.
   static std::shared_ptr<const Team> of(const Roster& roster, const Teams& teams, int team);

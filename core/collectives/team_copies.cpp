@@ -251,7 +251,7 @@ Task team_move(TeamSync& sync, Movement movement) {
     if (movement.purpose != Purpose::broadcast &&
         (movement.writer == everyone || movement.writer == own) &&
         (movement.reader == everyone || movement.reader == own)) {
-      deliver(sync, movement.out(own), movement.in(own), sync.rank_of(own));
+      deliver(sync, movement.out(own), movement.in(own), sync.own_rank());
     }
   };
   if (sync.size() == 1) co_return keep_own_part();

@@ -15,8 +15,10 @@ void TeamSync::connect(std::shared_ptr<const Teams> teams, TeamPlace place,
   lane_ = std::move(lane);
   rings_ = lane_->rings();
   watchers_ = lane_->watchers();
-  top_ = team_->tree().top();
+  top_count_ = team_->tree().top().size();
+  std::ranges::copy(team_->tree().top(), top_.begin());
   place_ = place;
+  own_rank_ = teams_->rank(place);
   size_ = team_->size();
   parent_ = team_->tree().parent(member());
   if (lane_number_ != 0) signal_ = std::uint64_t{1} << mix(name, lane_number_) % 64;
@@ -64,7 +66,7 @@ bool TeamSync::attempt(Callback<void> work) try {
 }
 
 bool TeamSync::all_arrived_at(std::uint64_t meeting) const {
-  return std::ranges::all_of(top_, [&](int node) {
+  return std::ranges::all_of(top(), [&](int node) {
     // Acquire: those members have stopped reading the cells of earlier meetings.
     const std::uint64_t stamp = cell_of(node, meeting).stamp.load(std::memory_order_acquire);
     return static_cast<std::int64_t>(stamp - (meeting << meeting_shift)) >= 0;

@@ -58,7 +58,8 @@ class TeamSync final : public threads::Watch {
   int member() const { return place_.member; }
   int size() const { return size_; }
   int rank_of(int member) const { return teams_->rank({place_.team, member}); }
-  std::span<const int> top() const { return top_; }
+  int own_rank() const { return own_rank_; }
+  std::span<const int> top() const { return {top_.data(), top_count_}; }
   std::uint64_t meeting() const { return meeting_; }
 
   // Waits for a condition that another member makes true, who then calls wake().
@@ -147,7 +148,7 @@ class TeamSync final : public threads::Watch {
   struct Arrival {
     [[gnu::always_inline]] bool operator()() {
       if (member >= 0) return sync.has_arrived(member);
-      for (; next < sync.top_.size(); ++next) {
+      for (; next < sync.top_count_; ++next) {
         if (!sync.has_arrived(sync.top_[next])) return false;
       }
       sync.attended_ = sync.meeting_;
@@ -240,7 +241,9 @@ class TeamSync final : public threads::Watch {
 
   SyncRing* rings_ = nullptr;
   std::atomic<std::uint64_t>* watchers_ = nullptr;
-  std::span<const int> top_;
+  std::array<int, TeamTree::widest> top_{};  // a copy, on a line of this member's own
+  std::size_t top_count_ = 0;
+  int own_rank_ = 0;
   TeamPlace place_;
   int size_ = 0;
   int parent_ = -1;
