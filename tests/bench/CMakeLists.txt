@@ -18,7 +18,7 @@ endforeach()
 mpix_add_mpi_test(NAME bench.unknown-workload PROCESSES 2 COMMAND mpix-bench latecny-8
                   STATUS 2 OUTPUT "latecny-8: no such workload")
 
-# The medians of samples.json are 10 for us, and 40 and 30 for the rivals; a far sample is apart.
+# The medians of samples.json are 10 for us, and 40 and 30 for the rivals. One rival has no far sample.
 add_test(NAME bench.report COMMAND mpix-bench-report --chart chart.svg ${CMAKE_CURRENT_SOURCE_DIR}/samples.json)
 set_tests_properties(bench.report PROPERTIES LABELS everyday
                      PASS_REGULAR_EXPRESSION "rate-8 \\| near \\| 10.0 \\| 40.0 \\| 30.0 \\| 3.00 \\|.*transfers \\| 1 \\| 0 \\| 3.00 \\| 3.00 ")

@@ -36,9 +36,13 @@ std::vector<Row> compare(const std::vector<Sample>& samples,
   for (const char* placement : {"near", "far", "any"}) {
     for (const std::string& workload : workloads) {
       Row row{workload, placement, {}, {}, {}, {}};
+      // The best rival may be one that never ran with the cores placed like this.
+      bool complete = true;
       for (const std::string& contender : contenders) {
         const Median median =
             row.all.emplace_back(median_of(samples_of[workload], contender, workload, placement));
+        complete &= median.samples > 0 ||
+                    std::ranges::count(samples_of[workload], contender, &Sample::contender) == 0;
         if (contender == contenders[0]) {
           row.ours = median;
         } else if (median.samples > 0 &&
@@ -47,7 +51,7 @@ std::vector<Row> compare(const std::vector<Sample>& samples,
           row.rival_name = contender;
         }
       }
-      if (row.ours.samples > 0 && row.rival.samples > 0) rows.push_back(row);
+      if (complete && row.ours.samples > 0 && row.rival.samples > 0) rows.push_back(row);
     }
   }
   return rows;
