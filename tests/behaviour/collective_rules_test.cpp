@@ -320,8 +320,14 @@ RANKS_TEST(CollectiveErrors, TruncationHangsNobody, .least_ranks = 2, .endpoints
   }
 }
 
+bool threads_form_teams() {
+  const char* allowed = std::getenv("MPIX_TRANSPORTS");
+  return allowed == nullptr || std::string_view(allowed).find("thread") != std::string_view::npos;
+}
+
 // Rank 1 agrees with the root, which leaves because rank 2 does not.
 PROCESS_TEST(CollectiveErrors, NobodyWritesToARootThatHasLeft) {
+  if (!threads_form_teams()) GTEST_SKIP() << "without the thread transport, no buffer is lent";
   std::array<MPI_Comm, 3> handles{};
   ASSERT_MPI(MPIX_Comm_create_endpoints(MPI_COMM_SELF, 3, MPI_INFO_NULL, handles.data()));
   harness::on_threads(3, [&](int own) {
@@ -338,6 +344,7 @@ PROCESS_TEST(CollectiveErrors, NobodyWritesToARootThatHasLeft) {
 }
 
 PROCESS_TEST(CollectiveErrors, AnOpThatFailsOnOneRankFailsTheCallOnAll) {
+  if (!threads_form_teams()) GTEST_SKIP() << "without the thread transport, no buffer is lent";
   std::array<MPI_Comm, 3> handles{};
   ASSERT_MPI(MPIX_Comm_create_endpoints(MPI_COMM_SELF, 3, MPI_INFO_NULL, handles.data()));
   static thread_local bool fails = false;
