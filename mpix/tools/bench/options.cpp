@@ -23,7 +23,7 @@ Names sweep(const std::string& family, std::size_t from, std::size_t to) {
 Names grid(const Names& families, const Names& sizes) {
   Names names;
   for (const std::string& family : families) {
-    for (const std::string& size : sizes) names.push_back(family + "-" + size);
+    for (const std::string& size : sizes) names.emplace_back(family).append("-").append(size);
   }
   return names;
 }
