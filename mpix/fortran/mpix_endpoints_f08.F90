@@ -7,6 +7,7 @@ module mpix_endpoints_f08
       MPIX_Threadcomm_free, MPIX_Comm_test_threadcomm
 #endif
   use mpix_endpoints_c
+  use mpix_short_bindings_f08, only: give
   implicit none
   private
   public :: MPIX_ENDPOINTS_KEY, MPIX_ENDPOINTS_ADVISED, MPIX_ERR_ENDPOINTS, MPIX_ALIASED, &
@@ -44,12 +45,6 @@ contains
     type(MPIX_Endpoint), intent(in) :: one, other
     different = .not. same(one, other)
   end function
-
-  recursive subroutine give(code, ierror)
-    integer, intent(in) :: code
-    integer, optional, intent(out) :: ierror
-    if (present(ierror)) ierror = code
-  end subroutine
 
   ! The base's own call also sets up its Fortran constants.
   subroutine MPIX_Endpoint_init(required, provided, ierror)

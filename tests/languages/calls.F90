@@ -6,6 +6,10 @@
 #define WINDOW type(MPI_Win)
 #define FILE type(MPI_File)
 #define DATATYPE type(MPI_Datatype)
+#define STATUS type(MPI_Status)
+#define STATUSES(n) type(MPI_Status), dimension(n)
+#define TAG_OF(status) status%MPI_TAG
+#define NTH(statuses, n) statuses(n)
 #else
 #define COMM integer
 #define ENDPOINT integer
@@ -13,6 +17,10 @@
 #define WINDOW integer
 #define FILE integer
 #define DATATYPE integer
+#define STATUS integer, dimension(MPI_STATUS_SIZE)
+#define STATUSES(n) integer, dimension(MPI_STATUS_SIZE, n)
+#define TAG_OF(status) status(MPI_TAG)
+#define NTH(statuses, n) statuses(:, n)
 #endif
 program calls
 #ifdef F08
@@ -83,6 +91,7 @@ contains
     call MPIX_Thread_attach(endpoints(thread + 1), code)
     call talk(MPIX_COMM_TWORLD, 2 * process + thread, 4)
     call talk(MPIX_COMM_PROCESS, thread, 2)
+    call use_short_bindings(MPIX_COMM_TWORLD, 2 * process + thread)
     call use_window(MPIX_COMM_TWORLD, 2 * process + thread)
     call use_file(MPIX_COMM_TWORLD, 2 * process + thread)
     call MPIX_Thread_detach(endpoints(thread + 1), code)
@@ -117,6 +126,76 @@ contains
     call MPI_Allreduce(MPI_IN_PLACE, total, 1, MPI_DOUBLE_PRECISION, MPI_SUM, comm, code)
     call check(nint(2 * total) == ranks * (ranks - 1), __LINE__)
   end subroutine
+
+  ! Each kind of argument that the library's own bindings convert, or leave to the base's.
+  subroutine use_short_bindings(comm, rank)
+    COMM, intent(in) :: comm
+    integer, intent(in) :: rank
+    integer :: code, other, class, sums(4), spaced(4)
+    integer, volatile, asynchronous :: sent(2, 2), received(2, 2)
+    integer(MPI_ADDRESS_KIND) :: places(1)
+    DATATYPE :: absolute
+    REQUEST :: requests(2)
+    STATUS :: status
+    STATUSES(2) :: statuses
+    other = 3 - rank
+    sent = reshape(rank + [1, 2, 3, 4], [2, 2])
+    call MPI_Irecv(received, 4, MPI_INTEGER, other, MPI_ANY_TAG, comm, requests(1), code)
+    call MPI_Isend(sent, 4, MPI_INTEGER, other, 7, comm, requests(2), code)
+    call MPI_Waitall(2, requests, statuses, code)
+    status = NTH(statuses, 1)
+    call check(all(received == sent - rank + other) .and. TAG_OF(status) == 7, __LINE__)
+    call check(requests(1) == MPI_REQUEST_NULL .and. requests(2) == MPI_REQUEST_NULL, __LINE__)
+
+    call MPI_Get_address(received, places(1), code)
+    call MPI_Type_create_hindexed(1, [4], places, MPI_INTEGER, absolute, code)
+    call MPI_Type_commit(absolute, code)
+    call MPI_Send(MPI_BOTTOM, 1, absolute, other, 8, comm, code)
+    call MPI_Recv(MPI_BOTTOM, 1, absolute, other, MPI_ANY_TAG, comm, status, code)
+    call check(all(received == sent) .and. TAG_OF(status) == 8, __LINE__)
+    call MPI_Type_free(absolute, code)
+
+    spaced = 0
+    call MPI_Send(sent(1, 2), 2, MPI_INTEGER, other, 0, comm, code)
+    call MPI_Recv(spaced(1:3:2), 2, MPI_INTEGER, other, 0, comm, MPI_STATUS_IGNORE, code)
+    call check(all(spaced == [other + 3, 0, other + 4, 0]), __LINE__)
+    call MPI_Allreduce([1, rank, 2, 0], sums, 4, MPI_INTEGER, MPI_SUM, comm, code)
+    call check(all(sums == [4, 6, 8, 0]), __LINE__)
+#ifdef F08
+    received = 0
+    call MPI_Irecv(received(1, :), 2, MPI_INTEGER, other, 0, comm, requests(1))
+    call MPI_Isend(sent(2, :), 2, MPI_INTEGER, other, 0, comm, requests(2))
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    call check(all(received == reshape([other + 2, 0, other + 4, 0], [2, 2])), __LINE__)
+    call send_components(comm, rank)
+#endif
+    call MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN, code)
+    call MPI_Send(sent, 1, MPI_INTEGER, 4, 0, comm, code)
+    call MPI_Error_class(code, class, other)
+    call check(class == MPI_ERR_RANK, __LINE__)
+  end subroutine
+
+#ifdef F08
+  ! One component of each record lies apart from the next, though the stride is one.
+  subroutine send_components(comm, rank)
+    COMM, intent(in) :: comm
+    integer, intent(in) :: rank
+    type :: pair
+      integer :: first, second
+    end type
+    type(pair), target :: pairs(2)
+    integer, pointer :: seconds(:)
+    integer :: received(2)
+    pairs = [pair(1, 2), pair(3, 4)]
+    seconds => pairs%second
+    call MPI_Send(pairs%first, 2, MPI_INTEGER, rank, 0, comm)
+    call MPI_Recv(received, 2, MPI_INTEGER, rank, 0, comm, MPI_STATUS_IGNORE)
+    call check(all(received == [1, 3]), __LINE__)
+    call MPI_Send(seconds, 2, MPI_INTEGER, rank, 0, comm)
+    call MPI_Recv(received, 2, MPI_INTEGER, rank, 0, comm, MPI_STATUS_IGNORE)
+    call check(all(received == [2, 4]), __LINE__)
+  end subroutine
+#endif
 
   ! Fortran gets a window's attributes as numbers, where C gets pointers.
   subroutine use_window(comm, rank)
