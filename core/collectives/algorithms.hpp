@@ -16,6 +16,8 @@ Task gather(Invocation call, Buffer from, PartOf into, int root);
 Task scatter(Invocation call, PartOf from, Buffer into, int root);
 Task allgather(Invocation call, Buffer from, const Parts& into);
 Task alltoall(Invocation call, const Operation& operation);
+// From here on, it pays to find out whether most parts of its v or w form are empty.
+inline constexpr int least_sparse_ranks = 16;
 
 // With the root `everyone` this is MPI_Allreduce.
 Task reduce(Invocation call, Buffer from, Buffer into, const Reduction& reduction, int root);

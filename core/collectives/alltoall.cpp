@@ -10,9 +10,6 @@ namespace {
 constexpr int least_bruck_ranks = 8;
 constexpr std::size_t most_bruck_part = 256;
 
-// From here on, it pays to find out whether most parts of a v or w form are empty.
-constexpr int least_sparse_ranks = 16;
-
 // A part that must go `distance` places ahead moves in the rounds of that number's bits.
 Task alltoall_by_bruck(Column column, PartOf from, PartOf into, std::size_t bytes) {
   TeamSync& sync = *column.call.sync;

@@ -2,81 +2,13 @@
 #include "core/collectives/collectives.hpp"
 
 #include "core/collectives/algorithms.hpp"
-#include "core/collectives/check.hpp"
 #include "core/collectives/connect.hpp"
-#include "core/collectives/folding.hpp"
+#include "core/collectives/state.hpp"
 #include "core/communicator/caller.hpp"
 
 namespace mpix::core {
 
 using namespace collectives;
-
-// One rank's tags and lanes for its communicator's collectives. Blocking collectives share
-// one lane, nonblocking ones take a few others in rotation, and a persistent one has its own.
-// All ranks make the same calls in the same order, so they agree on these without messages.
-class CollectiveState {
- public:
-  // The nonblocking collectives of one lane. A later one starts at once, but its task waits.
-  struct Queue {
-    explicit Queue(std::uint32_t lane) : sync(lane) {}
-
-    TeamSync sync;
-    std::uint64_t tickets = 0;
-    std::atomic<std::uint64_t> served{0};  // the ticket whose task may use `sync` now
-  };
-
-  static CollectiveState& of(Communicator& communicator) {
-    if (!communicator.collectives) [[unlikely]]
-      create(communicator);
-    return *communicator.collectives;
-  }
-
-  explicit CollectiveState(Communicator& communicator) : communicator_(communicator) {}
-
-  int next_tag() {
-    const std::uint32_t number = communicator_.counts.begun.load(std::memory_order_relaxed);
-    communicator_.counts.begun.store(number + 1, std::memory_order_relaxed);
-    return static_cast<int>(number % persistent_tags);
-  }
-  // Set apart, since the other tags come round again while a persistent request lives.
-  int next_persistent_tag() {
-    return static_cast<int>(persistent_tags + plans_++ % persistent_tags);
-  }
-
-  // Ranks that have disagreed on a call have counted it differently, but their checks have not.
-  void follow(const CollectiveCheck& check) {
-    plans_ = queued_ = check.number();
-    communicator_.counts.begun.store(check.number(), std::memory_order_relaxed);
-  }
-
-  TeamSync& blocking_sync() { return blocking_; }
-
-  Queue& next_queue() {
-    const std::uint32_t index = queued_ % queues_.size();
-    std::unique_ptr<Queue>& queue = queues_[index];
-    if (!queue) queue = std::make_unique<Queue>(1 + index);
-    ++queued_;
-    return *queue;
-  }
-
-  // For the plan that takes the next persistent tag.
-  std::uint32_t next_persistent_lane() const { return 1 + queues_.size() + plans_; }
-
- private:
-  static constexpr std::uint32_t persistent_tags = 1 << 30;
-
-  [[gnu::noinline]] static void create(Communicator& communicator) {
-    const Endpoint::Guard guard(communicator.endpoint().lock());
-    if (!communicator.collectives)
-      communicator.collectives = std::make_shared<CollectiveState>(communicator);
-  }
-
-  TeamSync blocking_{0};
-  std::uint32_t plans_ = 0;
-  std::uint32_t queued_ = 0;
-  std::array<std::unique_ptr<Queue>, 8> queues_;
-  Communicator& communicator_;
-};
 
 namespace {
 
@@ -227,50 +159,6 @@ class PersistentCollective final : public Persistent {
   std::shared_ptr<Plan> plan_;
 };
 
-// The blocking TeamSync, if its team is all of the communicator and it has room for a meeting. That
-// of an intercommunicator is never connected.
-[[gnu::always_inline]] inline TeamSync* sync_at_once(Communicator& communicator) {
-  CollectiveState* state = checking ? nullptr : communicator.collectives.get();
-  if (state == nullptr) return nullptr;
-  TeamSync& sync = state->blocking_sync();
-  return sync.size() == communicator.size() && sync.has_room() ? &sync : nullptr;
-}
-
-[[gnu::noinline]] void wait_slowly(Communicator& communicator, TeamSync& sync,
-                                   TeamSync::Arrival arrival) {
-  Waiter waiter(&communicator.endpoint());
-  waiter.watch(&sync);
-  do {
-    waiter.step();
-  } while (!arrival());
-}
-
-[[gnu::always_inline]] inline void wait_for(Communicator& communicator,
-                                            TeamSync::Wait<TeamSync::Arrival> wait) {
-  if (!wait.await_ready()) wait_slowly(communicator, wait.sync, wait.condition);
-  wait.await_resume();
-}
-
-template <class Combine>
-[[gnu::always_inline]] inline bool allreduce_in_cells(Communicator& communicator,
-                                                      const std::byte* from, const Buffer& into,
-                                                      const Combine& combine) {
-  const std::size_t bytes = into.bytes();
-  TeamSync* sync = bytes <= SyncCell::room ? sync_at_once(communicator) : nullptr;
-  if (sync == nullptr || sync->size() == 1) return false;
-  communicator.collectives->next_tag();
-  sync->forget_noted();
-  copy_bytes(sync->open(Purpose::reduce, bytes).data, from, bytes);
-  sync->post(0, [&](std::span<const int> children, SyncCell& group) {
-    fold_cells(*sync, children, 0, group.data, into.count, combine);
-  });
-  wait_for(communicator, sync->all());
-  if (same_sizes(*sync, sync->top()))
-    fold_cells(*sync, sync->top(), 0, into.origin, into.count, combine);
-  sync->throw_noted();
-  return true;
-}
-
 }  // namespace
 
 void perform(Communicator& communicator, const Operation& operation) {
@@ -284,25 +172,6 @@ void perform(Communicator& communicator, const Operation& operation) {
     run(communicator, connect(calls.local));
   run(communicator, algorithm_for(calls, operation));
   sync.throw_noted();
-}
-
-bool barrier_at_once(Communicator& communicator) {
-  TeamSync* sync = sync_at_once(communicator);
-  if (sync == nullptr) return false;
-  communicator.collectives->next_tag();
-  sync->attend(Purpose::barrier);
-  wait_for(communicator, sync->all());
-  return true;
-}
-
-bool allreduce_at_once(Communicator& communicator, const std::byte* from, const Buffer& into,
-                       Kernel kernel) {
-  return allreduce_in_cells(communicator, from, into, kernel);
-}
-
-bool allreduce_at_once(Communicator& communicator, const std::byte* from, const Buffer& into,
-                       const Reduction& reduction) {
-  return allreduce_in_cells(communicator, from, into, combiner_of(reduction));
 }
 
 Task collective(Communicator& communicator, Operation operation) {

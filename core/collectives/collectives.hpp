@@ -9,15 +9,6 @@ namespace mpix::core {
 // The blocking form. Like the standard's, it matches only itself on the other ranks.
 void perform(Communicator& communicator, const Operation& operation);
 
-// In one team a barrier and a small allreduce have a single wait, and cost less than a coroutine
-// would add. These take the task's steps without one, or else do nothing and return false.
-bool barrier_at_once(Communicator& communicator);
-// For a built-in type.
-bool allreduce_at_once(Communicator& communicator, const std::byte* from, const Buffer& into,
-                       Kernel kernel);
-bool allreduce_at_once(Communicator& communicator, const std::byte* from, const Buffer& into,
-                       const Reduction& reduction);
-
 // The nonblocking form, for launch(), run() or co_await. The collective takes its place in the
 // communicator's order now, not when the task first runs. Every task must be run, and those that
 // run one after another must keep the order of their making. The task holds the datatypes.

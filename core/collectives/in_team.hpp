@@ -31,38 +31,55 @@ using Copy = void(const Buffer& from, std::size_t from_offset, const Buffer& int
 Copy copy_for_self;
 Copy copy_for_other;
 
-// Data that goes from one member or everyone, to one member or everyone.
+// Data goes from one member or everyone, to one member or everyone.
+struct Route {
+  // To other members, and from them.
+  bool writes(int member) const { return writer == everyone ? reader != member : writer == member; }
+  bool reads(int member) const { return reader == everyone ? writer != member : reader == member; }
+  // Whether it has a part for itself.
+  bool keeps(int member) const {
+    return purpose != Purpose::broadcast && (writer == everyone || writer == member) &&
+           (reader == everyone || reader == member);
+  }
+  // Whether a writer has a part for each reader, and not one for all.
+  bool deals() const { return purpose == Purpose::scatter || purpose == Purpose::alltoall; }
+  int root() const { return std::max({writer, reader, 0}); }
+
+  Purpose purpose;
+  int writer;
+  int reader;
+};
+
 struct Movement {
   // What a writer has for a reader, and where a reader puts what a writer has for it.
   Buffer out(int reader) const { return from_parts ? from_parts(reader) : from; }
   Buffer in(int writer) const { return into_parts ? into_parts(writer) : into; }
 
-  Purpose purpose;
-  int writer;
-  int reader;
+  Route route;
   Buffer from{};  // unless there are parts
   Buffer into{};
   PartOf from_parts{};
   PartOf into_parts{};
-  bool exact = false;  // it is an error that a writer has less than a reader has room for
+  bool exact = false;    // it is an error that a writer has less than a reader has room for
+  bool offered = false;  // the member has posted its cell and kept its own part: see at_once.hpp
 };
 Task team_move(TeamSync& sync, Movement movement);
 
 // Parts are numbered by member, and matter only where the standard says so.
 inline Task team_broadcast(TeamSync& sync, Buffer data, int root, bool exact = true) {
-  return team_move(sync, {Purpose::broadcast, root, everyone, data, data, {}, {}, exact});
+  return team_move(sync, {{Purpose::broadcast, root, everyone}, data, data, {}, {}, exact});
 }
 inline Task team_gather(TeamSync& sync, Buffer from, PartOf into, int root) {
-  return team_move(sync, {Purpose::gather, everyone, root, from, {}, {}, into});
+  return team_move(sync, {{Purpose::gather, everyone, root}, from, {}, {}, into});
 }
 inline Task team_scatter(TeamSync& sync, PartOf from, Buffer into, int root) {
-  return team_move(sync, {Purpose::scatter, root, everyone, {}, into, from});
+  return team_move(sync, {{Purpose::scatter, root, everyone}, {}, into, from});
 }
 inline Task team_allgather(TeamSync& sync, Buffer from, PartOf into) {
-  return team_move(sync, {Purpose::allgather, everyone, everyone, from, {}, {}, into});
+  return team_move(sync, {{Purpose::allgather, everyone, everyone}, from, {}, {}, into});
 }
 inline Task team_alltoall(TeamSync& sync, PartOf from, PartOf into) {
-  return team_move(sync, {Purpose::alltoall, everyone, everyone, {}, {}, from, into});
+  return team_move(sync, {{Purpose::alltoall, everyone, everyone}, {}, {}, from, into});
 }
 
 // Which results a reduction gives a member.

@@ -32,15 +32,19 @@ Lane::Layout::Layout(const Team& team)
       arrivals(rings + team.tree().nodes() * sizeof(SyncRing)),
       chunk_states(arrivals + (team.tree().nodes() - team.size()) * sizeof(Arrivals)),
       zeroed(chunk_states + team.size() * chunks * sizeof(ChunkState)),
-      results(round_up(zeroed, page)),
+      annexes(round_up(zeroed, alignof(SyncRing))),
+      results(round_up(annexes + team.size() * lane_depth * annex_bytes, page)),
       members(results + 2 * stage_bytes),
       member_bytes(2 * stage_bytes + chunks * chunk_bytes + lane_depth * pocket_bytes),
       total(members + team.size() * member_bytes) {}
 
+// It has no chunks, and its annexes are touched only when they are used.
 Lane::Lane(const Team& team) : layout_(team), pockets_(team.size()) {
-  const std::shared_ptr<SyncRing[]> rings(
-      new SyncRing[layout_.chunk_states / sizeof(SyncRing) + 1]());
-  memory_ = {rings, reinterpret_cast<std::byte*>(rings.get())};
+  layout_.annexes = round_up(layout_.chunk_states, sizeof(LinePair));
+  const std::size_t bytes = layout_.annexes + team.size() * lane_depth * annex_bytes;
+  const std::shared_ptr<LinePair[]> lines(new LinePair[bytes / sizeof(LinePair)]);
+  memory_ = {lines, lines[0].bytes};
+  std::memset(memory_.get(), 0, layout_.annexes);
 }
 
 Lane::Lane(const Team& team, net::SharedHeap::Block block)

@@ -56,6 +56,7 @@ class alignas(2 * threads::cache_line) Lane {
  public:
   static constexpr std::size_t chunk_bytes = 16 * 1024;
   static constexpr std::size_t stage_bytes = 128 * 1024;
+  static constexpr std::size_t annex_bytes = 256;
   static constexpr std::size_t least_pocket_room = 8 * 1024;
 
   // Offsets from the start. Zeroed memory is a fresh lane.
@@ -65,7 +66,8 @@ class alignas(2 * threads::cache_line) Lane {
     std::size_t chunks;  // in each member's ring
     std::size_t pocket_room;
     std::size_t pocket_bytes;
-    std::size_t rings, arrivals, chunk_states, zeroed, results, members, member_bytes, total;
+    std::size_t rings, arrivals, chunk_states, zeroed, annexes, results, members, member_bytes,
+        total;
   };
 
   explicit Lane(const Team& team);
@@ -84,6 +86,11 @@ class alignas(2 * threads::cache_line) Lane {
 
   // A *pocket* extends a member's cell. Each member has `lane_depth`, and alone may call this.
   std::byte* pocket(int member, std::size_t slot, std::size_t bytes);
+  // An *annex* is a small pocket at a fixed place, which a reader can fetch along with the cell.
+  std::byte* annex(int member, std::uint64_t meeting) const {
+    return at<std::byte>(layout_.annexes) +
+           (member * lane_depth + meeting % lane_depth) * annex_bytes;
+  }
   // A place in a pocket, as every member understands it.
   std::uintptr_t name_of(const std::byte* place) const {
     return reinterpret_cast<std::uintptr_t>(place) - origin_;

@@ -73,9 +73,10 @@ bool TeamSync::all_arrived_at(std::uint64_t meeting) const {
   });
 }
 
-// A recent meeting spares the next few looks; the oldest that will do is the last resort.
+// A recent meeting spares the next few looks. A member that waited for no more than one free cell
+// would take a line from the slowest one in every meeting.
 bool TeamSync::look_for_room() {
-  for (const std::uint64_t meeting : {meeting_ - 1, meeting_ + 3 - lane_depth}) {
+  for (const std::uint64_t meeting : {meeting_ - 1, meeting_ - lane_depth / 2}) {
     if (!all_arrived_at(meeting)) continue;
     if (threads::sanitized && lane_->shared()) threads::acquire_from_other_process();
     attended_ = meeting;

@@ -101,8 +101,10 @@ class TeamSync final : public threads::Watch {
   }
 
   // For the meeting that open() begins next.
-  // It is the first that is free, so a member touches only as many as it runs ahead.
+  // Beyond the annex it is the first that is free, so a member touches only as many as it runs
+  // ahead.
   std::byte* next_pocket(std::size_t bytes) {
+    if (bytes <= Lane::annex_bytes) return lane_->annex(member(), meeting_ + 1);
     std::size_t slot = 0;
     while (pocket_free_from_[slot] > attended_) ++slot;
     pocket_free_from_[slot] = meeting_ + 2;
@@ -147,28 +149,36 @@ class TeamSync final : public threads::Watch {
   // The condition that one member, or with -1 all of them, have arrived at this meeting.
   struct Arrival {
     [[gnu::always_inline]] bool operator()() {
-      if (member >= 0) return sync.has_arrived(member);
-      for (; next < sync.top_count_; ++next) {
-        if (!sync.has_arrived(sync.top_[next])) return false;
+      if (member >= 0) return has_arrived(member);
+      for (; next < end; ++next) {
+        if (!has_arrived(sync.top_[next])) return false;
       }
-      sync.attended_ = sync.meeting_;
+      if (end == sync.top_count_) sync.attended_ = sync.meeting_;
       return true;
+    }
+    [[gnu::always_inline]] bool has_arrived(int node) const {
+      for (std::size_t at = 0; at < annexed && node < sync.size_; at += threads::cache_line)
+        __builtin_prefetch(sync.lane_->annex(node, sync.meeting_) + at);
+      return sync.has_arrived(node);
     }
 
     TeamSync& sync;
     int member;
+    std::size_t annexed;
+    std::size_t end = sync.top_count_;
     std::size_t next = 0;
   };
-  Wait<Arrival> arrival_of(int member) { return {*this, {*this, member}}; }
+  // `bytes` is how much data each is expected to bring.
+  Wait<Arrival> arrival_of(int member, std::size_t bytes = 0) {
+    return {*this,
+            {*this, member, bytes > SyncCell::room && bytes <= Lane::annex_bytes ? bytes : 0}};
+  }
   Wait<Arrival> all() { return arrival_of(-1); }
-  // Those before this one. They must call wake() after they post.
-  auto predecessors() {
-    return when([this] {
-      for (int other = 0; other < member(); ++other) {
-        if (!has_arrived(other)) return false;
-      }
-      return true;
-    });
+  // Those before this one, in a tree without groups. They must call wake() after they post.
+  Wait<Arrival> predecessors(std::size_t bytes) {
+    Wait<Arrival> wait = arrival_of(-1, bytes);
+    wait.condition.end = member();
+    return wait;
   }
   // For a member that has arrived.
   auto finished(int member) {
@@ -222,7 +232,11 @@ class TeamSync final : public threads::Watch {
 
   bool has_arrived(int node) {
     const std::uint64_t difference = cell(node).stamp.load(std::memory_order_acquire) ^ stamp_;
-    if (difference >> root_shift == 0) return true;
+    if (difference >> root_shift == 0) {
+      // A member that runs ahead has filled its next cells too.
+      __builtin_prefetch(&cell_of(node, meeting_ + 2));
+      return true;
+    }
     if (difference >> meeting_shift != 0) return false;
     return mismatched_ = true;
   }

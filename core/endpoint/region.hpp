@@ -36,6 +36,7 @@ inline constexpr std::size_t few_bytes = 32;
 // A contiguous buffer becomes plain bytes, and no longer depends on its datatype.
 struct Region {
   Region() = default;
+  Region(std::byte* data, std::size_t bytes) : data(data), bytes(bytes) {}
   Region(const Buffer& buffer) : data(buffer.origin), bytes(buffer.bytes()) {
     if (buffer.contiguous() || bytes == 0) [[likely]] {
       data += buffer.type->true_lower_bound();

@@ -2,6 +2,7 @@
 // post-start-complete-wait. Locks are in locks.cpp.
 #include "core/window/epochs.hpp"
 
+#include "core/collectives/at_once.hpp"
 #include "core/collectives/collectives.hpp"
 
 namespace mpix::core::rma {
@@ -88,7 +89,7 @@ void Epochs::fence(int assertions, LocalError error) {
   const bool fits = !error;
   keep_first(error, [&] { origin_.complete_all(true); });
   const WindowWait wait(window_, Reason::fence);
-  if (!barrier_at_once(communicator_)) perform(communicator_, {});
+  if (!collectives::barrier_at_once(communicator_)) perform(communicator_, {});
   if (fits)
     state_.store((assertions & MPI_MODE_NOSUCCEED) != 0 ? State::closed : State::fence,
                  std::memory_order_relaxed);

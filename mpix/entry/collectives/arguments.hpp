@@ -48,6 +48,30 @@ class Side {
   // Checks the side, and copies its arrays. With `may_thin`, few parts among many are kept alone.
   core::Parts parts(int count, bool may_thin = false) const;
 
+  // Whether it is `count` valid parts of one built-in type, none of them huge.
+  [[gnu::always_inline]] bool is_plain(int count) const {
+    const core::Datatype* type = core::find_built_in_datatype(type_);
+    if (type == nullptr || !type->dense() || address_ == nullptr || in_place()) return false;
+    if (!arrays_) return count_ >> 31 == 0;
+    if (arrays_->own_types || arrays_->counts.address() == nullptr ||
+        arrays_->displacements.address() == nullptr) {
+      return false;
+    }
+    MPI_Count bits = 0;
+    for (int i = 0; i < count; ++i) bits |= arrays_->counts[i];
+    return bits >> 31 == 0;
+  }
+  // For a plain side: a function from a number to the Region of that part.
+  [[gnu::always_inline]] auto plain_parts() const {
+    const std::size_t size = core::built_in_datatypes[abi::built_in_index(type_)].size();
+    return [ *this, size ](int index) __attribute__((always_inline)) {
+      const std::size_t first = arrays_ ? arrays_->displacements[index] : index * count_;
+      const auto start = reinterpret_cast<std::uintptr_t>(address_) + first * size;
+      return core::Region(reinterpret_cast<std::byte*>(start),
+                          (arrays_ ? arrays_->counts[index] : count_) * size);
+    };
+  }
+
  private:
   struct Arrays {
     CountArray counts;

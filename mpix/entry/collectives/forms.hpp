@@ -1,4 +1,4 @@
-// Makes the six entry points of a collective from one function that checks its arguments.
+// Makes the six entry points of a collective from one function that lists its arguments.
 #pragma once
 
 #include "core/collectives/collectives.hpp"
@@ -8,21 +8,17 @@
 
 namespace mpix::entry {
 
-// A blocking form may have a shorter way, which says whether it has done the job.
-template <auto describe>
-struct AtOnce {
-  static bool run(Communicator& /*communicator*/, auto... /*arguments*/) { return false; }
-};
-
-// For `Operation describe(Communicator&, parameters...)`. The standard has the communicator
-// after those parameters.
-template <auto describe>
+// For `Arguments list(parameters...)`. The standard has the communicator after those parameters.
+// Arguments have two members, which take the communicator. operation() checks them. run_at_once()
+// is a shorter way for the blocking form, which leaves whatever is unusual or wrong to the full
+// one, and says whether it has done the job.
+template <auto list>
 struct Forms;
 
-template <class... Parameters, core::Operation (*describe)(Communicator&, Parameters...)>
-struct Forms<describe> {
+template <class Arguments, class... Parameters, Arguments (*list)(Parameters...)>
+struct Forms<list> {
   static void blocking(Parameters... arguments, Communicator& communicator) {
-    if (!AtOnce<describe>::run(communicator, arguments...)) in_full(arguments..., communicator);
+    if (!list(arguments...).run_at_once(communicator)) in_full(arguments..., communicator);
   }
   [[gnu::noinline]] static void in_full(Parameters... arguments, Communicator& communicator) {
     perform(communicator, checked(communicator, arguments...));
@@ -46,7 +42,7 @@ struct Forms<describe> {
   [[gnu::noinline]] static core::Operation checked(Communicator& communicator,
                                                    Parameters... arguments) {
     try {
-      return describe(communicator, arguments...);
+      return list(arguments...).operation(communicator);
     } catch (const core::Error& error) {
       if (core::checking) core::report_bad_collective(communicator, error.error_class());
       throw;
@@ -57,9 +53,9 @@ struct Forms<describe> {
 }  // namespace mpix::entry
 
 // The arities are those of the blocking, nonblocking and persistent calls.
-#define MPIX_FORMS(ENTRY, name, nonblocking_name, describe, arity, with_request, with_info) \
-  ENTRY(name, arity, OnCommunicator<Forms<describe>::blocking>)                             \
-  ENTRY(nonblocking_name, with_request, OnCommunicator<Forms<describe>::nonblocking>)       \
-  ENTRY(name##_init, with_info, ReadsInfo<(arity), OnCommunicator<Forms<describe>::persistent>>)
+#define MPIX_FORMS(ENTRY, name, nonblocking_name, list, arity, with_request, with_info) \
+  ENTRY(name, arity, OnCommunicator<Forms<list>::blocking>)                             \
+  ENTRY(nonblocking_name, with_request, OnCommunicator<Forms<list>::nonblocking>)       \
+  ENTRY(name##_init, with_info, ReadsInfo<(arity), OnCommunicator<Forms<list>::persistent>>)
 
 #define MPIX_COLLECTIVE(...) MPIX_FORMS(MPIX_ENTRY_WITH_LARGE, __VA_ARGS__)

@@ -1,4 +1,6 @@
 // The collectives that only move data.
+#include "core/collectives/algorithms.hpp"
+#include "core/collectives/at_once.hpp"
 #include "core/communicator/topology.hpp"
 #include "mpix/entry/collectives/arguments.hpp"
 #include "mpix/entry/collectives/forms.hpp"
@@ -9,14 +11,14 @@ namespace {
 using core::Collective;
 using core::Operation;
 using core::Parts;
+using core::collectives::everyone;
+using core::collectives::Purpose;
+using core::collectives::Route;
 
-Operation barrier(Communicator& /*communicator*/) { return {}; }
-
-Operation broadcast(Communicator& communicator, void* address, MPI_Count count, MPI_Datatype type,
-                    int root) {
+Operation broadcast(Communicator& communicator, const Side& data, int root) {
   const Role role = role_for(communicator, root);
   if (!role.root && !role.leaf) return {Collective::broadcast, {}, {}, root};
-  return {Collective::broadcast, {}, real_buffer(address, count, type), root};
+  return {Collective::broadcast, {}, data.parts(1), root};
 }
 
 // A rank's own side, where it also has a part for every rank, among which its own may be in place.
@@ -74,54 +76,117 @@ Operation unrooted(Collective kind, Communicator& communicator, const Side& send
   return operation;
 }
 
+struct NoSides {
+  static Operation operation(Communicator& /*communicator*/) { return {}; }
+  static bool run_at_once(Communicator& communicator) {
+    return core::collectives::barrier_at_once(communicator);
+  }
+};
+
+template <Collective kind>
+struct Sides {
+  [[gnu::always_inline]] Operation operation(Communicator& communicator) const {
+    if (kind == Collective::broadcast) return broadcast(communicator, receive, root);
+    return has_root ? rooted(kind, communicator, send, receive, root)
+                    : unrooted(kind, communicator, send, receive);
+  }
+
+  [[gnu::always_inline]] bool run_at_once(Communicator& communicator) const {
+    auto* sync =
+        kind <= Collective::alltoall ? core::collectives::sync_at_once(communicator) : nullptr;
+    if (sync == nullptr || static_cast<unsigned>(root) >= static_cast<unsigned>(sync->size()) ||
+        (kind == Collective::alltoall && send.variant() != core::Variant::regular &&
+         sync->size() >= core::collectives::least_sparse_ranks)) {
+      return false;
+    }
+    const Route route = this->route();
+    const int own = sync->member();
+    const bool collects = route.writer == everyone;
+    // In place, a side stands for the rank's own part of the other.
+    const bool sends_in_place = !route.deals() && route.keeps(own) && send.in_place();
+    const bool receives_in_place = !collects && route.keeps(own) && receive.in_place();
+    if (((collects || own == root) && !sends_in_place && !send.is_plain(sync->size())) ||
+        ((route.reader == everyone || own == root) && !receives_in_place &&
+         !receive.is_plain(sync->size()))) {
+      return false;
+    }
+    const auto from = send.plain_parts();
+    const auto into = receive.plain_parts();
+    const auto out = [=](int reader) __attribute__((always_inline)) {
+      return sends_in_place ? into(own) : from(route.deals() ? reader : 0);
+    };
+    const auto in = [=](int writer) __attribute__((always_inline)) {
+      return receives_in_place ? from(own) : into(collects ? writer : 0);
+    };
+    if (route.keeps(own) && !sends_in_place && !receives_in_place && out(own).data == in(own).data)
+      return false;
+    return move_at_once(communicator, *sync, route, out, in);
+  }
+
+  Route route() const {
+    switch (kind) {
+      case Collective::broadcast: return {Purpose::broadcast, root, everyone};
+      case Collective::gather: return {Purpose::gather, everyone, root};
+      case Collective::scatter: return {Purpose::scatter, root, everyone};
+      case Collective::allgather: return {Purpose::allgather, everyone, everyone};
+      default: return {Purpose::alltoall, everyone, everyone};
+    }
+  }
+
+  static constexpr bool has_root = kind <= Collective::scatter;
+
+  Side send;
+  Side receive;
+  int root = 0;
+};
+
 // ---- The standard's lists of parameters ----
 
-template <Collective kind>
-Operation rooted_regular(Communicator& communicator, const void* from, MPI_Count send_count,
-                         MPI_Datatype send_type, void* into, MPI_Count receive_count,
-                         MPI_Datatype receive_type, int root) {
-  return rooted(kind, communicator, {from, send_count, send_type},
-                {into, receive_count, receive_type}, root);
-}
+NoSides barrier() { return {}; }
 
-Operation gatherv(Communicator& communicator, const void* from, MPI_Count count,
-                  MPI_Datatype send_type, void* into, CountArray counts, CountArray displacements,
-                  MPI_Datatype receive_type, int root) {
-  return rooted(Collective::gather, communicator, {from, count, send_type},
-                {into, counts, displacements, receive_type}, root);
-}
-
-Operation scatterv(Communicator& communicator, const void* from, CountArray counts,
-                   CountArray displacements, MPI_Datatype send_type, void* into, MPI_Count count,
-                   MPI_Datatype receive_type, int root) {
-  return rooted(Collective::scatter, communicator, {from, counts, displacements, send_type},
-                {into, count, receive_type}, root);
+Sides<Collective::broadcast> one_buffer(void* address, MPI_Count count, MPI_Datatype type,
+                                        int root) {
+  return {{address, count, type}, {address, count, type}, root};
 }
 
 template <Collective kind>
-Operation regular(Communicator& communicator, const void* from, MPI_Count send_count,
-                  MPI_Datatype send_type, void* into, MPI_Count receive_count,
-                  MPI_Datatype receive_type) {
-  return unrooted(kind, communicator, {from, send_count, send_type},
-                  {into, receive_count, receive_type});
+Sides<kind> rooted_regular(const void* from, MPI_Count send_count, MPI_Datatype send_type,
+                           void* into, MPI_Count receive_count, MPI_Datatype receive_type,
+                           int root) {
+  return {{from, send_count, send_type}, {into, receive_count, receive_type}, root};
+}
+
+Sides<Collective::gather> gatherv(const void* from, MPI_Count count, MPI_Datatype send_type,
+                                  void* into, CountArray counts, CountArray displacements,
+                                  MPI_Datatype receive_type, int root) {
+  return {{from, count, send_type}, {into, counts, displacements, receive_type}, root};
+}
+
+Sides<Collective::scatter> scatterv(const void* from, CountArray counts, CountArray displacements,
+                                    MPI_Datatype send_type, void* into, MPI_Count count,
+                                    MPI_Datatype receive_type, int root) {
+  return {{from, counts, displacements, send_type}, {into, count, receive_type}, root};
 }
 
 template <Collective kind>
-Operation allgatherv(Communicator& communicator, const void* from, MPI_Count count,
-                     MPI_Datatype send_type, void* into, CountArray counts,
-                     CountArray displacements, MPI_Datatype receive_type) {
-  return unrooted(kind, communicator, {from, count, send_type},
-                  {into, counts, displacements, receive_type});
+Sides<kind> regular(const void* from, MPI_Count send_count, MPI_Datatype send_type, void* into,
+                    MPI_Count receive_count, MPI_Datatype receive_type) {
+  return {{from, send_count, send_type}, {into, receive_count, receive_type}};
+}
+
+template <Collective kind>
+Sides<kind> allgatherv(const void* from, MPI_Count count, MPI_Datatype send_type, void* into,
+                       CountArray counts, CountArray displacements, MPI_Datatype receive_type) {
+  return {{from, count, send_type}, {into, counts, displacements, receive_type}};
 }
 
 // `Types` is one datatype in the v form, and an array in the w form.
 template <Collective kind, class Types>
-Operation irregular(Communicator& communicator, const void* from, CountArray send_counts,
-                    CountArray send_displacements, Types send_types, void* into,
-                    CountArray receive_counts, CountArray receive_displacements,
-                    Types receive_types) {
-  return unrooted(kind, communicator, {from, send_counts, send_displacements, send_types},
-                  {into, receive_counts, receive_displacements, receive_types});
+Sides<kind> irregular(const void* from, CountArray send_counts, CountArray send_displacements,
+                      Types send_types, void* into, CountArray receive_counts,
+                      CountArray receive_displacements, Types receive_types) {
+  return {{from, send_counts, send_displacements, send_types},
+          {into, receive_counts, receive_displacements, receive_types}};
 }
 template <Collective kind>
 constexpr auto alltoallv = irregular<kind, MPI_Datatype>;
@@ -130,13 +195,8 @@ constexpr auto alltoallw = irregular<kind, const MPI_Datatype*>;
 
 }  // namespace
 
-template <>
-struct AtOnce<barrier> {
-  static bool run(Communicator& communicator) { return barrier_at_once(communicator); }
-};
-
 MPIX_FORMS(MPIX_ENTRY, Barrier, Ibarrier, barrier, 1, 2, 3)
-MPIX_COLLECTIVE(Bcast, Ibcast, broadcast, 5, 6, 7)
+MPIX_COLLECTIVE(Bcast, Ibcast, one_buffer, 5, 6, 7)
 MPIX_COLLECTIVE(Gather, Igather, rooted_regular<Collective::gather>, 8, 9, 10)
 MPIX_COLLECTIVE(Gatherv, Igatherv, gatherv, 9, 10, 11)
 MPIX_COLLECTIVE(Scatter, Iscatter, rooted_regular<Collective::scatter>, 8, 9, 10)

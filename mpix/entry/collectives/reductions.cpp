@@ -1,6 +1,7 @@
 // The collectives that combine data.
 #include <climits>
 
+#include "core/collectives/at_once.hpp"
 #include "mpix/entry/collectives/arguments.hpp"
 #include "mpix/entry/collectives/forms.hpp"
 
@@ -11,6 +12,7 @@ using core::Buffer;
 using core::Collective;
 using core::Operation;
 using core::Reduction;
+using core::collectives::Scope;
 
 // The operand of a rank that also gets a result.
 [[gnu::always_inline]] inline Buffer operand_for(const Communicator& communicator, const void* from,
@@ -85,43 +87,82 @@ Operation reduce_scatter(Communicator& communicator, const void* from, void* int
           counts != nullptr ? core::Variant::v : core::Variant::regular};
 }
 
-Operation scatter_equal_parts(Communicator& communicator, const void* from, void* into,
-                              MPI_Count count, MPI_Datatype type, MPI_Op op) {
-  return reduce_scatter(communicator, from, into, nullptr, count, type, op);
+template <Collective kind>
+struct Operands {
+  [[gnu::always_inline]] Operation operation(Communicator& communicator) const {
+    if (kind == Collective::reduce) return reduce(communicator, from, into, count, type, op, root);
+    if (kind != Collective::reduce_scatter)
+      return unrooted<kind>(communicator, from, into, count, type, op);
+    if (counts && counts->address() == nullptr)
+      core::fail(MPI_ERR_ARG, "the array of counts is a null pointer");
+    return reduce_scatter(communicator, from, into, counts ? &*counts : nullptr, count, type, op);
+  }
+
+  [[gnu::always_inline]] bool run_at_once(Communicator& communicator) const {
+    constexpr bool scatters = kind == Collective::reduce_scatter;
+    const bool gets_result = kind != Collective::reduce || root == communicator.rank();
+    const core::Datatype* built_in = core::find_built_in_datatype(type);
+    if (built_in == nullptr || count < 1 || count > INT_MAX || from == nullptr ||
+        (gets_result && (into == nullptr || into == from || into == MPI_IN_PLACE)) ||
+        (from == MPI_IN_PLACE && (scatters || !gets_result))) {
+      return false;
+    }
+    const core::Kernel kernel = find_kernel(abi::op_of(op), built_in->arithmetic());
+    const auto items = static_cast<std::size_t>(count);
+    const Buffer result{static_cast<std::byte*>(into), items, built_in};
+    std::byte* const operand = core::bytes_at(from == MPI_IN_PLACE ? into : from, 0).origin;
+    if (kind == Collective::allreduce && kernel != nullptr &&
+        core::collectives::allreduce_at_once(communicator, operand, result, kernel)) {
+      return true;
+    }
+    if (core::checking || communicator.inter() || root < 0 || root >= communicator.size())
+      return false;
+    const Scope scope{kind == Collective::scan     ? Scope::scan
+                      : kind == Collective::exscan ? Scope::exscan
+                      : scatters                   ? Scope::scattered
+                                                   : Scope::whole,
+                      kind == Collective::reduce ? root : core::collectives::everyone,
+                      scatters ? communicator.rank() * items : 0};
+    return reduce_at_once(communicator,
+                          {operand, scatters ? communicator.size() * items : items, built_in},
+                          result, Reduction(op, *built_in), scope);
+  }
+
+  const void* from;
+  void* into;
+  MPI_Count count;
+  MPI_Datatype type;
+  MPI_Op op;
+  int root = 0;
+  std::optional<CountArray> counts{};  // in the place of `count`
+};
+
+// ---- The standard's lists of parameters ----
+
+Operands<Collective::reduce> with_root(const void* from, void* into, MPI_Count count,
+                                       MPI_Datatype type, MPI_Op op, int root) {
+  return {from, into, count, type, op, root};
 }
 
-Operation scatter_any_parts(Communicator& communicator, const void* from, void* into,
-                            CountArray counts, MPI_Datatype type, MPI_Op op) {
-  if (counts.address() == nullptr) core::fail(MPI_ERR_ARG, "the array of counts is a null pointer");
-  return reduce_scatter(communicator, from, into, &counts, 0, type, op);
+template <Collective kind>
+Operands<kind> with_count(const void* from, void* into, MPI_Count count, MPI_Datatype type,
+                          MPI_Op op) {
+  return {from, into, count, type, op};
+}
+
+Operands<Collective::reduce_scatter> with_counts(const void* from, void* into, CountArray counts,
+                                                 MPI_Datatype type, MPI_Op op) {
+  return {from, into, 0, type, op, 0, counts};
 }
 
 }  // namespace
 
-// Whatever is unusual, or wrong, is left to the full way.
-template <>
-struct AtOnce<unrooted<Collective::allreduce>> {
-  [[gnu::always_inline]] static bool run(Communicator& communicator, const void* from, void* into,
-                                         MPI_Count count, MPI_Datatype type, MPI_Op op) {
-    const core::Datatype* built_in = core::find_built_in_datatype(type);
-    if (built_in == nullptr || count < 1 || count > INT_MAX || from == nullptr || into == nullptr ||
-        into == from || into == MPI_IN_PLACE) {
-      return false;
-    }
-    const core::Kernel kernel = find_kernel(abi::op_of(op), built_in->arithmetic());
-    const Buffer result{static_cast<std::byte*>(into), static_cast<std::size_t>(count), built_in};
-    const auto* operand = static_cast<const std::byte*>(from == MPI_IN_PLACE ? into : from);
-    if (kernel != nullptr) return allreduce_at_once(communicator, operand, result, kernel);
-    return !core::checking && built_in->dense() &&
-           allreduce_at_once(communicator, operand, result, core::Reduction(op, *built_in));
-  }
-};
-
-MPIX_COLLECTIVE(Reduce, Ireduce, reduce, 7, 8, 9)
-MPIX_COLLECTIVE(Allreduce, Iallreduce, unrooted<Collective::allreduce>, 6, 7, 8)
-MPIX_COLLECTIVE(Scan, Iscan, unrooted<Collective::scan>, 6, 7, 8)
-MPIX_COLLECTIVE(Exscan, Iexscan, unrooted<Collective::exscan>, 6, 7, 8)
-MPIX_COLLECTIVE(Reduce_scatter, Ireduce_scatter, scatter_any_parts, 6, 7, 8)
-MPIX_COLLECTIVE(Reduce_scatter_block, Ireduce_scatter_block, scatter_equal_parts, 6, 7, 8)
+MPIX_COLLECTIVE(Reduce, Ireduce, with_root, 7, 8, 9)
+MPIX_COLLECTIVE(Allreduce, Iallreduce, with_count<Collective::allreduce>, 6, 7, 8)
+MPIX_COLLECTIVE(Scan, Iscan, with_count<Collective::scan>, 6, 7, 8)
+MPIX_COLLECTIVE(Exscan, Iexscan, with_count<Collective::exscan>, 6, 7, 8)
+MPIX_COLLECTIVE(Reduce_scatter, Ireduce_scatter, with_counts, 6, 7, 8)
+MPIX_COLLECTIVE(Reduce_scatter_block, Ireduce_scatter_block, with_count<Collective::reduce_scatter>,
+                6, 7, 8)
 
 }  // namespace mpix::entry
