@@ -60,10 +60,20 @@ class Stages {
       return skipped ? items_of(chunk) : operand_stage(member, sync_.meeting());
     };
     const Slice slice = own_slice(chunk);
-    if (!scope_.scans()) {
-      return fold(operands, uses_cliques() ? team_.cliques() : sync_.size(), 0, slice,
-                  result_stage(sync_.meeting()));
+    const int count = uses_cliques() ? team_.cliques() : sync_.size();
+    const Buffer stage = result_stage(sync_.meeting());
+    if (keeps_own_slice(chunk)) {
+      const Buffer own =
+          into_.slice(chunk * items_ + slice.first - scope_.first, slice.end - slice.first);
+      slice.for_pieces(from_, [&](std::size_t first, const Buffer& model) {
+        const Buffer result = own.slice(first - slice.first, model.count);
+        folder_.fold_into(operands, count, first, model, result, from_.slice(chunk * items_ + first, 0).origin == result.origin);
+      });
+      if (scope_.kind == Scope::whole && scope_.root == everyone)
+        copy_for_other(own, 0, stage, bytes(slice.first), own.bytes());
+      return;
     }
+    if (!scope_.scans()) return fold(operands, count, 0, slice, stage);
     slice.for_pieces(from_, [&](std::size_t first, const Buffer& model) {
       const auto results = [&](int member) {
         return operands(member).slice(bytes(first), model.bytes());
@@ -78,10 +88,16 @@ class Stages {
     const std::size_t start = chunk * items_;
     const std::size_t first = std::max(start, scope_.first);
     const std::size_t end = std::min(start + items_, scope_.first + into_.count);
-    if (first >= end) return;
     const std::uint64_t meeting = sync_.meeting() - 1;
-    copy_for_self(scope_.scans() ? operand_stage(sync_.member(), meeting) : result_stage(meeting),
-                  bytes(first - start), into_, bytes(first - scope_.first), bytes(end - first));
+    const Buffer stage =
+        scope_.scans() ? operand_stage(sync_.member(), meeting) : result_stage(meeting);
+    const Slice kept = keeps_own_slice(chunk) ? own_slice(chunk) : Slice{items_, items_};
+    for (const Slice part : {Slice{first, std::min(end, start + kept.first)},
+                             Slice{std::max(first, start + kept.end), end}}) {
+      if (part.first < part.end)
+        copy_for_self(stage, bytes(part.first - start), into_, bytes(part.first - scope_.first),
+                      bytes(part.end - part.first));
+    }
   }
 
  private:
@@ -91,6 +107,13 @@ class Stages {
   }
   Slice own_slice(std::size_t chunk) const {
     return Slice::of(items_of(chunk), sync_.member(), sync_.size());
+  }
+  // Whether the member wants all of the slice that it folds, and so folds it into its own buffer.
+  bool keeps_own_slice(std::size_t chunk) const {
+    const Slice slice = own_slice(chunk);
+    return !scope_.scans() && scope_.includes(sync_.member()) &&
+           chunk * items_ + slice.first >= scope_.first &&
+           chunk * items_ + slice.end <= scope_.first + into_.count;
   }
   Buffer operand_stage(int member, std::uint64_t meeting) const {
     return bytes_at(sync_.lane().operand_stage(member, meeting), Lane::stage_bytes);

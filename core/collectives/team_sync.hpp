@@ -118,6 +118,7 @@ class TeamSync final : public threads::Watch {
              static_cast<std::uint16_t>(root) << root_shift;
     SyncCell& own = cell_of(member(), meeting_);
     own.bytes = bytes;
+    if (meeting_ > attended_ + 2) threads::prefetch_for_writing(&cell_of(member(), meeting_ + 1));
     return own;
   }
 
