@@ -96,6 +96,11 @@ class Receiver {
   // is not work. Does not throw.
   virtual bool deliver(Address from, const Envelope& envelope,
                        std::span<const std::byte> payload) = 0;
+  // Whether a packet that follows others is better left to the next poll. Those may have ended a
+  // wait, and the program may be about to post the receive for this one.
+  virtual bool may_be_early(const Envelope& /*envelope*/, std::size_t /*bytes*/) const {
+    return false;
+  }
   // Ends a fetch. After a failed one the caller gets the data in packets.
   virtual void fetched(void* cookie, bool succeeded) = 0;
   // The peer cannot be reached any more; its link drops all that follows. Fetches from that

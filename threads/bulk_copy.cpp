@@ -50,11 +50,26 @@ template <bool streaming>
   if (streaming) _mm_sfence();
 }
 
-// AMD's `rep movsb` goes byte by byte if the target lies just past the source, within their pages.
-bool is_aliased(const std::byte* to, const std::byte* from) {
-  const auto distance =
-      reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
-  return distance % 4096 - 1 < cache_line - 1;
+void copy_string(std::byte* to, const std::byte* from, std::size_t bytes) {
+  asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
+}
+
+// For aliased addresses: through the first-level cache, in pieces that end with the target's lines.
+[[gnu::noinline]] void copy_string_in_two_steps(std::byte* to, const std::byte* from,
+                                                std::size_t bytes) {
+  constexpr std::size_t most = 16 * 1024;
+  std::byte room[most + 4096];
+  while (bytes != 0) {
+    const auto target = reinterpret_cast<std::uintptr_t>(to);
+    const std::size_t piece = std::min(bytes, most - target % cache_line);
+    std::byte* const middle =
+        room + (target + staging_offset - reinterpret_cast<std::uintptr_t>(room)) % 4096;
+    copy_string(middle, from, piece);
+    copy_string(to, middle, piece);
+    to += piece;
+    from += piece;
+    bytes -= piece;
+  }
 }
 #else
 constexpr unsigned kinds_of_store = 1;
@@ -84,13 +99,11 @@ void copy_with([[maybe_unused]] Stores stores, std::byte* to, const std::byte* f
 #if defined(__x86_64__)
   if (bytes >= cache_line && __builtin_cpu_supports("avx2")) {
     if (stores == Stores::streaming) return copy_by_lines<true>(to, from, bytes);
-    if (stores == Stores::vector || is_aliased(to, from))
-      return copy_by_lines<false>(to, from, bytes);
+    if (stores == Stores::vector) return copy_by_lines<false>(to, from, bytes);
     // A partial last line must be fetched, which can overlap with the rest.
     if (reinterpret_cast<std::uintptr_t>(to + bytes) % cache_line != 0)
       prefetch_for_writing(to + bytes - 1);
-    asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
-    return;
+    return (is_aliased(to, from) ? copy_string_in_two_steps : copy_string)(to, from, bytes);
   }
 #endif
   if (bytes != 0) std::memcpy(to, from, bytes);

@@ -21,6 +21,15 @@ inline constexpr std::size_t least_bulk_bytes = 2048;
 // Below this, what a copy costs to start counts as much as its speed.
 inline constexpr std::size_t least_long_bytes = 8192;
 
+// AMD's `rep movsb` goes byte by byte if the target lies just past the source, within their pages.
+inline bool is_aliased(const std::byte* to, const std::byte* from) {
+  const auto distance =
+      reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
+  return distance % 4096 - 1 < 63;
+}
+// So a buffer of ours starts this far into a page. Users' large buffers start near its beginning.
+inline constexpr std::size_t staging_offset = 2048;
+
 enum class Stores : std::uint8_t {
   string,     // `rep movsb`, which on some processors writes whole lines without fetching them
   vector,     // a loop, which fetches each line ahead of time
@@ -60,7 +69,9 @@ void bulk_copy(std::byte* to, const std::byte* from, std::size_t bytes);
 // start, and does not avoid the addresses between which it is several times slower than a loop.
 inline void plain_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (bytes >= least_bulk_bytes) [[unlikely]]
-    return copy_with(bytes < least_long_bytes ? Stores::vector : Stores::string, to, from, bytes);
+    return copy_with(
+        bytes < least_long_bytes || is_aliased(to, from) ? Stores::vector : Stores::string, to,
+        from, bytes);
   std::memcpy(to, from, bytes);
 }
 

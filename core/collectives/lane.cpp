@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "threads/bulk_copy.hpp"
+
 namespace mpix::core::collectives {
 namespace {
 
@@ -33,9 +35,9 @@ Lane::Layout::Layout(const Team& team)
       chunk_states(arrivals + (team.tree().nodes() - team.size()) * sizeof(Arrivals)),
       zeroed(chunk_states + team.size() * chunks * sizeof(ChunkState)),
       annexes(round_up(zeroed, alignof(SyncRing))),
-      results(round_up(annexes + team.size() * lane_depth * annex_bytes, page)),
-      members(results + 2 * stage_bytes),
-      member_bytes(2 * stage_bytes + chunks * chunk_bytes + lane_depth * pocket_bytes),
+      members(round_up(annexes + team.size() * lane_depth * annex_bytes, page) +
+              threads::staging_offset),
+      member_bytes(stages * stage_bytes + chunks * chunk_bytes + lane_depth * pocket_bytes),
       total(members + team.size() * member_bytes) {}
 
 // It has no chunks, and its annexes are touched only when they are used.

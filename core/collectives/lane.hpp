@@ -56,6 +56,7 @@ class alignas(2 * threads::cache_line) Lane {
  public:
   static constexpr std::size_t chunk_bytes = 16 * 1024;
   static constexpr std::size_t stage_bytes = 128 * 1024;
+  static constexpr std::size_t stages = 3;
   static constexpr std::size_t annex_bytes = 256;
   static constexpr std::size_t least_pocket_room = 8 * 1024;
 
@@ -66,8 +67,7 @@ class alignas(2 * threads::cache_line) Lane {
     std::size_t chunks;  // in each member's ring
     std::size_t pocket_room;
     std::size_t pocket_bytes;
-    std::size_t rings, arrivals, chunk_states, zeroed, annexes, results, members, member_bytes,
-        total;
+    std::size_t rings, arrivals, chunk_states, zeroed, annexes, members, member_bytes, total;
   };
 
   explicit Lane(const Team& team);
@@ -104,14 +104,11 @@ class alignas(2 * threads::cache_line) Lane {
     return at<ChunkState>(layout_.chunk_states)[member * layout_.chunks + number % layout_.chunks];
   }
   std::byte* chunk(int member, std::uint64_t number) const {
-    return of_member(member) + 2 * stage_bytes + number % layout_.chunks * chunk_bytes;
+    return of_member(member) + stages * stage_bytes + number % layout_.chunks * chunk_bytes;
   }
-  // For reductions. Even and odd meetings have their own.
-  std::byte* operand_stage(int member, std::uint64_t meeting) const {
-    return of_member(member) + meeting % 2 * stage_bytes;
-  }
-  std::byte* result_stage(std::uint64_t meeting) const {
-    return at<std::byte>(layout_.results) + meeting % 2 * stage_bytes;
+  // For reductions.
+  std::byte* stage(int member, std::uint64_t number) const {
+    return of_member(member) + number % stages * stage_bytes;
   }
 
  private:

@@ -1,9 +1,9 @@
 // Large reductions among members that cannot all follow each other's pointers.
 //
 // The operand is cut into chunks, each of which takes three steps with a meeting between them.
-// Every clique folds its own operands into a stage. Every member folds a slice of those stages into
-// the stage for results. Then each copies out what it wants. The steps of successive chunks
-// overlap.
+// Every clique folds its own operands into a stage. Every member folds a slice of those stages, and
+// leaves the result in one of them. Then each copies out what it wants. The steps of successive
+// chunks overlap.
 #include <algorithm>
 
 #include "core/collectives/folding.hpp"
@@ -38,7 +38,7 @@ class Stages {
   // Before the chunk's meeting.
   void stage(std::size_t chunk) {
     const Buffer items = items_of(chunk);
-    const Buffer stage = operand_stage(first_sibling_, sync_.meeting() + 1);
+    const Buffer stage = operand_stage(first_sibling_, chunk);
     if (siblings_.size() > 1) {
       const int count = static_cast<int>(siblings_.size());
       const auto operands = [&](int index) { return siblings_[index]; };
@@ -55,19 +55,20 @@ class Stages {
   // After it.
   void reduce(std::size_t chunk) {
     const auto operands = [&](int index) {
-      const int member = uses_cliques() ? team_.clique_start(index) : index;
+      const int member = writer_of(index);
       const bool skipped = member == sync_.member() && siblings_.size() <= 1 && !scope_.scans();
-      return skipped ? items_of(chunk) : operand_stage(member, sync_.meeting());
+      return skipped ? items_of(chunk) : operand_stage(member, chunk);
     };
     const Slice slice = own_slice(chunk);
     const int count = uses_cliques() ? team_.cliques() : sync_.size();
-    const Buffer stage = result_stage(sync_.meeting());
+    const Buffer stage = result_stage(sync_.member() == 0, chunk);
     if (keeps_own_slice(chunk)) {
       const Buffer own =
           into_.slice(chunk * items_ + slice.first - scope_.first, slice.end - slice.first);
       slice.for_pieces(from_, [&](std::size_t first, const Buffer& model) {
         const Buffer result = own.slice(first - slice.first, model.count);
-        folder_.fold_into(operands, count, first, model, result, from_.slice(chunk * items_ + first, 0).origin == result.origin);
+        folder_.fold_into(operands, count, first, model, result,
+                          from_.slice(chunk * items_ + first, 0).origin == result.origin);
       });
       if (scope_.kind == Scope::whole && scope_.root == everyone)
         copy_for_other(own, 0, stage, bytes(slice.first), own.bytes());
@@ -86,18 +87,21 @@ class Stages {
   void collect(std::size_t chunk) const {
     if (!scope_.includes(sync_.member())) return;
     const std::size_t start = chunk * items_;
-    const std::size_t first = std::max(start, scope_.first);
-    const std::size_t end = std::min(start + items_, scope_.first + into_.count);
-    const std::uint64_t meeting = sync_.meeting() - 1;
-    const Buffer stage =
-        scope_.scans() ? operand_stage(sync_.member(), meeting) : result_stage(meeting);
+    const Slice wanted{std::max(start, scope_.first),
+                       std::min(start + items_, scope_.first + into_.count)};
+    const auto take = [&](const Buffer& stage, Slice part) {
+      const std::size_t first = std::max(start + part.first, wanted.first);
+      const std::size_t end = std::min(start + part.end, wanted.end);
+      if (first < end)
+        copy_for_self(stage, bytes(first - start), into_, bytes(first - scope_.first),
+                      bytes(end - first));
+    };
+    if (scope_.scans()) return take(operand_stage(sync_.member(), chunk), {0, items_});
+    const Slice first = Slice::of(items_of(chunk), 0, sync_.size());
     const Slice kept = keeps_own_slice(chunk) ? own_slice(chunk) : Slice{items_, items_};
-    for (const Slice part : {Slice{first, std::min(end, start + kept.first)},
-                             Slice{std::max(first, start + kept.end), end}}) {
-      if (part.first < part.end)
-        copy_for_self(stage, bytes(part.first - start), into_, bytes(part.first - scope_.first),
-                      bytes(part.end - part.first));
-    }
+    if (kept.first != 0) take(result_stage(true, chunk), first);
+    take(result_stage(false, chunk), {first.end, kept.first});
+    take(result_stage(false, chunk), {kept.end, items_});
   }
 
  private:
@@ -115,11 +119,17 @@ class Stages {
            chunk * items_ + slice.first >= scope_.first &&
            chunk * items_ + slice.end <= scope_.first + into_.count;
   }
-  Buffer operand_stage(int member, std::uint64_t meeting) const {
-    return bytes_at(sync_.lane().operand_stage(member, meeting), Lane::stage_bytes);
+  Buffer operand_stage(int member, std::size_t chunk) const {
+    return bytes_at(sync_.lane().stage(member, first_stage_ + chunk), Lane::stage_bytes);
   }
-  Buffer result_stage(std::uint64_t meeting) const {
-    return bytes_at(sync_.lane().result_stage(meeting), Lane::stage_bytes);
+  // Whose stage holds an operand of the fold.
+  int writer_of(int operand) const {
+    return uses_cliques() ? team_.clique_start(operand) : operand;
+  }
+  // A result replaces an operand that came from another core, whose lines this one has just
+  // fetched.
+  Buffer result_stage(bool of_first_slice, std::size_t chunk) const {
+    return operand_stage(writer_of(of_first_slice ? 1 : 0), chunk);
   }
 
   // Folds a slice of a chunk, which begins at item `start` of the operands, into a stage. Others
@@ -140,6 +150,7 @@ class Stages {
   Folder folder_;
   Scratch room_;
   std::size_t items_;  // in a chunk
+  std::uint64_t first_stage_ = sync_.stages_used;
   int first_sibling_ = sync_.member();
   std::vector<Buffer> siblings_;  // the operands of its clique
 };
@@ -177,8 +188,8 @@ Task reduce_by_doubling(TeamSync& sync, Buffer from, Buffer into, const Reductio
 
 }  // namespace
 
-// A stage is written for one meeting and read before the next, or is written after one and read
-// before the next but one. Every member waits at every meeting, so two of each kind are enough.
+// A stage is filled before one meeting, folded after it, and collected after the next. Every member
+// waits at every meeting, so three in rotation are enough.
 Task reduce_in_stages(TeamSync& sync, Buffer from, Buffer into, const Reduction& reduction,
                       Scope scope) {
   Stages stages(sync, from, into, reduction, scope);
@@ -194,6 +205,7 @@ Task reduce_in_stages(TeamSync& sync, Buffer from, Buffer into, const Reduction&
     co_await reduce_by_doubling(sync, from, into, reduction, scope);
     co_return;
   }
+  sync.stages_used += stages.chunks();
   const auto begin = [&] {
     stages.learn_operands();
     stages.stage(0);

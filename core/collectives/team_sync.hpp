@@ -209,6 +209,8 @@ class TeamSync final : public threads::Watch {
 
   // How many chunks this member has put into its ring.
   std::uint64_t chunks_sent = 0;
+  // How many stages the reductions have taken. All members count alike.
+  std::uint64_t stages_used = 0;
 
  private:
   // From the low end a stamp holds flags, root, purpose and the number of the meeting, which wraps.

@@ -104,6 +104,9 @@ class alignas(4096) Endpoint final : private net::Receiver {
 
   bool deliver(net::Address from, const net::Envelope& envelope,
                std::span<const std::byte> payload) override;
+  bool may_be_early(const net::Envelope& envelope, std::size_t bytes) const override {
+    return matcher_.may_be_early(static_cast<PacketKind>(envelope.kind), bytes);
+  }
   void fetched(void* cookie, bool succeeded) override { rendezvous_.fetched(cookie, succeeded); }
   void lost(net::Address address, const std::string& reason) override;
   bool poll_ports(bool sweep);

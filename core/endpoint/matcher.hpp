@@ -50,6 +50,12 @@ class Matcher {
 
   // ---- Packets ----
 
+  // Without its receive a long message is copied once more, and a head is lost.
+  bool may_be_early(PacketKind kind, std::size_t bytes) const {
+    return kind == PacketKind::rts || kind == PacketKind::rts_with_rkey_and_head ||
+           (kind == PacketKind::eager && bytes >= threads::least_bulk_bytes && posted_.empty());
+  }
+
   // Takes a message of few bytes if a plain receive waits for it, and otherwise changes nothing.
   [[gnu::always_inline]] bool deliver_quickly(const net::Envelope& envelope,
                                               std::span<const std::byte> payload) {

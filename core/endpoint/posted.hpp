@@ -28,6 +28,8 @@ class PostedQueue {
   PostedQueue(const PostedQueue&) = delete;
   PostedQueue& operator=(const PostedQueue&) = delete;
 
+  bool empty() const { return list_ == nullptr && table_.empty(); }
+
   [[gnu::always_inline]] void add(PostedReceive& receive) {
     receive.next = nullptr;
     *std::exchange(end_of_list_, &receive.next) = &receive;

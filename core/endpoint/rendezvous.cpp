@@ -31,7 +31,8 @@ constexpr std::uint8_t heads_skipped_after_loss = 7;
 std::size_t next_piece(const Transfer& transfer, std::size_t bytes) {
   const Peer& peer = *transfer.peer;
   std::size_t piece = peer.link->max_payload();
-  if (peer.local != nullptr && transfer.request->region.layout == nullptr) {
+  if (peer.local != nullptr && transfer.request->region.layout == nullptr &&
+      !peer.local->has_block()) {
     piece = std::max(piece, std::min({std::bit_floor(bytes) / 8, peer.local->capacity() / 4,
                                       std::size_t{net::local::Ring::data_bytes}}));
   }

@@ -42,27 +42,45 @@ LocalLink::LocalLink(LocalPort& port, Address own, const Card& peer)
   doorbell_ = &mailbox_->doorbell_of(peer.address);
 }
 
+std::byte* LocalLink::reserve_block() {
+  HeldBlocks::Name name{};
+  std::byte* const payload =
+      length_ <= Block::max_payload && has_own_cell() ? blocks_->take(name) : nullptr;
+  if (payload == nullptr) return nullptr;
+  length_ = Cell::length_in(name, length_);
+  last_block_ring_ = ring_;
+  last_block_end_ = ++end_.cell;
+  return payload;
+}
+
+// A ring that was left is read before the next.
+bool LocalLink::has_unread_block() const {
+  return last_block_ring_ != nullptr && !peer_closed() &&
+         static_cast<std::int32_t>(last_block_end_ - last_block_ring_->consumed().cell) > 0;
+}
+
 std::byte* LocalLink::reserve_slowly() {
   if (peer_closed()) {
     // Nobody will read it, so it goes to a place of our own.
     if (!port_.sink_) port_.sink_ = std::make_unique<Ring>();
     own_ring_ = false;
     ring_ = port_.sink_.get();
-    end_ = ring_->after({}, bytes_);
-    return ring_->payload(end_, bytes_);
+    end_ = ring_->after({}, length_);
+    return ring_->payload(end_, length_);
   }
   if (own_ring_) {
     look_at_consumer();
-    if (ring_->fits(ring_->after(end_, bytes_), consumed_)) return reserve(bytes_);
-  } else if (ring_->claim(bytes_, end_)) {
+    if (ring_->fits(ring_->after(end_, length_), consumed_)) return reserve(length_);
+  } else if (ring_->claim(length_, end_)) {
     if (other_process_) threads::acquire_from_other_process();
-    return ring_->payload(end_, bytes_);
+    return ring_->payload(end_, length_);
   }
   if (!std::exchange(blocked_, true)) port_.blocked_.push_back(this);
   return nullptr;
 }
 
 bool LocalLink::has_room_to_spare(std::size_t bytes) {
+  if (blocks_) bytes -= std::min(bytes, blocks_->available() * Block::max_payload);
   // Up to one payload's length is lost where the area wraps round.
   const auto needed = static_cast<std::uint32_t>(bytes + Ring::max_payload) + ring_->capacity() / 4;
   const Position end{end_.cell + Ring::cell_count / 2, end_.byte + needed};
@@ -107,13 +125,17 @@ LocalPort::LocalPort(Address address, std::shared_ptr<Segment> segment, std::uin
       doorbell_(mailbox_.doorbell_of(address)),
       address_(address),
       segment_(std::move(segment)),
-      index_(index) {}
+      index_(index),
+      block_pool_(mailbox_.blocks, segment_->mapping()) {}
 
 LocalPort::~LocalPort() {
   mailbox_.closed.store(true, std::memory_order_release);
   wake_peers();
-  // The flags stay, since peers may still read them.
-  segment_->mapping().discard(&mailbox_.inbox, &mailbox_ + 1);
+  // The flags stay, since peers may still read them, and so may blocks.
+  const bool blocks_stay = std::ranges::any_of(
+      links_, [](const auto& entry) { return entry.second.has_unread_block(); });
+  segment_->mapping().discard(&mailbox_.inbox,
+                              mailbox_.blocks + (blocks_stay ? 0 : Block::in_mailbox));
 }
 
 LocalLink& LocalPort::link(const Contact& peer) {
@@ -167,20 +189,27 @@ bool LocalPort::poll(Receiver& receiver) {
   return poll(receiver, declining);
 }
 
-void LocalPort::read(Ring& ring, Receiver& receiver, std::uint32_t limit, std::size_t most_bytes) {
-  std::size_t bytes = 0;
-  ring.consume(limit,
-               [&](Address from, const Envelope& envelope, std::span<const std::byte> payload) {
-                 if ((bytes += payload.size()) > most_bytes) return false;
-                 note_origin(from);
-                 if (envelope.kind < offer) return receiver.deliver(from, envelope, payload);
-                 answer(from, envelope.kind, static_cast<int>(envelope.first));
-                 return true;
-               });
+template <class Stop>
+void LocalPort::read(int ring, Receiver& receiver, std::uint32_t limit, Stop stop) {
+  mailbox_.rings[ring].consume(
+      limit,
+      [&](Address from, const Envelope& envelope, std::span<const std::byte> payload) {
+        if (stop(envelope, payload.size())) return false;
+        note_origin(from);
+        if (envelope.kind < offer) return receiver.deliver(from, envelope, payload);
+        answer(from, envelope.kind, static_cast<int>(envelope.first));
+        return true;
+      },
+      loans_[ring].borrower->blocks_.get());
 }
 
-void LocalPort::read_lent(int ring, Receiver& receiver) {
-  read(mailbox_.rings[ring], receiver, batch, bytes_in_batch);
+void LocalPort::read_lent(int ring, Receiver& receiver, bool begun) {
+  std::size_t total = 0;
+  read(ring, receiver, batch, [&](const Envelope& envelope, std::size_t bytes) {
+    total += bytes;
+    return std::exchange(begun, true) &&
+           (total > bytes_in_batch || receiver.may_be_early(envelope, bytes));
+  });
   const std::uint32_t bytes = mailbox_.rings[ring].consumed().byte;
   if (bytes - loans_[ring].bytes_at_last_look < bytes_for_area) return;
   loans_[ring].bytes_at_last_look = bytes;
@@ -202,7 +231,8 @@ void LocalPort::look_for_area(int ring) {
       area_holders_[area] = &borrower;
 #ifdef MADV_POPULATE_WRITE
       // One call is cheaper than a fault for each page, which is what an older kernel is left with.
-      madvise(mailbox_.area(area).data(), mailbox_.area(area).size(), MADV_POPULATE_WRITE);
+      madvise(mailbox_.area(area).data() - threads::staging_offset, mailbox_.area(area).size(),
+              MADV_POPULATE_WRITE);
 #endif
     }
   }
@@ -252,6 +282,9 @@ void LocalPort::count_inbox_packet(Address from) {
     const auto ring = loan - loans_.begin();
     if (loan == loans_.end() || !segment_->mapping().reserve(&mailbox_.rings[ring], sizeof(Ring)))
       return;
+    if (!link->blocks_)
+      link->blocks_.reset(new (std::nothrow) HeldBlocks(block_pool_, link->mailbox_->blocks));
+    if (!link->blocks_) return;
     const int area = area_of(*link);
     mailbox_.rings[ring].use_area(area >= 0 ? mailbox_.area(area) : std::span<std::byte>());
     loan->borrower = link;
@@ -288,7 +321,7 @@ void LocalPort::ask_back(int ring) {
 
 // What is left in the ring precedes whatever its borrower has since put in the inbox.
 bool LocalPort::end_loan(int ring, Receiver& receiver) {
-  read(mailbox_.rings[ring], receiver, Ring::cell_count, SIZE_MAX);
+  read(ring, receiver, Ring::cell_count, [](const Envelope&, std::size_t) { return false; });
   if (mailbox_.rings[ring].has_packet()) return false;
   take_back(ring);
   return true;

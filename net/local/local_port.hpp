@@ -24,8 +24,11 @@ class LocalLink final : public Link {
   LocalLink(LocalPort& port, Address own, const Card& peer);
 
   [[gnu::always_inline]] std::byte* reserve(std::size_t bytes) override {
-    bytes_ = bytes;
+    length_ = bytes;
     if (own_ring_) [[likely]] {
+      if (bytes >= Block::least_payload && has_block()) {
+        if (std::byte* block = reserve_block()) return block;
+      }
       const Position end = ring_->after(end_, bytes);
       if (ring_->fits(end, consumed_)) [[likely]] {
         end_ = end;
@@ -36,7 +39,7 @@ class LocalLink final : public Link {
   }
 
   [[gnu::always_inline]] void commit(const Envelope& envelope) override {
-    ring_->publish(end_, bytes_, own_, envelope, other_process_);
+    ring_->publish(end_, length_, own_, envelope, other_process_);
     wake_peer();
   }
 
@@ -53,7 +56,7 @@ class LocalLink final : public Link {
   // For a payload that has just been sent: readies the lines of the next, if that is as long.
   void prefetch_next_payload(std::size_t bytes) const {
     const Position end = ring_->after(end_, bytes);
-    if (!ring_->fits(end, consumed_)) return;
+    if (length_ >= Cell::in_block || !ring_->fits(end, consumed_)) return;
     const std::byte* payload = ring_->payload(end, bytes);
     for (std::size_t at = 0; at < bytes; at += threads::cache_line)
       threads::prefetch_for_writing(payload + at);
@@ -78,12 +81,15 @@ class LocalLink final : public Link {
   threads::Copier& copier() { return copier_; }
   void wake_peer() { doorbell_->ring(); }
   bool has_ring() const { return own_ring_; }
+  bool has_block() const { return blocks_ && blocks_->available() > 0; }
   std::size_t capacity() const { return ring_->capacity(); }
 
  private:
   friend class LocalPort;
 
+  std::byte* reserve_block();
   std::byte* reserve_slowly();
+  bool has_unread_block() const;
   void look_at_consumer();
   bool peer_closed() const { return mailbox_->closed.load(std::memory_order_acquire); }
   // Each does nothing if there is no room; the mailbox's owner asks again.
@@ -94,12 +100,15 @@ class LocalLink final : public Link {
   threads::Doorbell* doorbell_ = nullptr;
   Position end_;
   Position consumed_;
-  std::size_t bytes_ = 0;
+  std::size_t length_ = 0;  // for the cell of the reserved packet
   Address own_;
   bool own_ring_ = false;
   bool blocked_ = false;
   bool other_process_;  // the peer is in another process
 
+  std::unique_ptr<HeldBlocks> blocks_;  // from when the peer is first lent a ring
+  const Ring* last_block_ring_ = nullptr;
+  std::uint32_t last_block_end_ = 0;  // the cell after its packet
   threads::Copier copier_;
   LocalPort& port_;
   Mailbox* mailbox_ = nullptr;
@@ -143,7 +152,7 @@ class LocalPort final : public Port {
             threads::sanitized && loans_[std::countr_zero(left)].borrower->other_process_;
         const Position before = ring.consumed();
         if (traced || !read_small(ring, quick)) {
-          read_lent(std::countr_zero(left), receiver);
+          read_lent(std::countr_zero(left), receiver, ring.consumed() != before);
           if (ring.consumed() == before) [[unlikely]]
             continue;
         }
@@ -180,8 +189,9 @@ class LocalPort final : public Port {
                                 return quick.deliver_quickly(envelope, payload);
                               });
   }
-  void read(Ring& ring, Receiver& receiver, std::uint32_t limit, std::size_t most_bytes);
-  void read_lent(int ring, Receiver& receiver);
+  template <class Stop>
+  void read(int ring, Receiver& receiver, std::uint32_t limit, Stop stop);
+  void read_lent(int ring, Receiver& receiver, bool begun);
   void look_for_area(int ring);
   int area_of(const LocalLink& link) const;
   void note_origin(Address from) const {
@@ -205,6 +215,7 @@ class LocalPort final : public Port {
   Address address_;
   std::shared_ptr<Segment> segment_;
   std::uint32_t index_;
+  BlockPool block_pool_;
   std::array<Loan, Mailbox::ring_count> loans_;
   std::array<const LocalLink*, Mailbox::area_count> area_holders_{};
   std::unordered_map<Address, LocalLink> links_;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 
+#include "net/local/blocks.hpp"
 #include "net/transport.hpp"
 #include "threads/fence.hpp"
 
@@ -17,8 +18,14 @@ namespace mpix::net::local {
 struct alignas(threads::cache_line) Cell {
   static constexpr std::size_t room = 32;
 
-  void address(std::size_t bytes, Address sender, const Envelope& envelope) {
-    length_and_kind = static_cast<std::uint32_t>(bytes) << 8 | envelope.kind;
+  // The length of a payload in a block has this flag, and the block's name above its 16 bits.
+  static constexpr std::size_t in_block = 1 << 23;
+  static std::size_t length_in(HeldBlocks::Name block, std::size_t bytes) {
+    return in_block | block << 16 | bytes;
+  }
+
+  void address(std::size_t length, Address sender, const Envelope& envelope) {
+    length_and_kind = static_cast<std::uint32_t>(length) << 8 | envelope.kind;
     first = envelope.first;
     second = envelope.second;
     from = sender;
@@ -51,7 +58,7 @@ class Ring {
  public:
   static constexpr std::uint32_t cell_count = 256;
   static constexpr std::uint32_t data_bytes = 64 * 1024;
-  static constexpr std::size_t max_payload = data_bytes / 4;
+  static constexpr std::size_t max_payload = Block::max_payload;
 
   // The end of a packet that starts at `start`. A payload never wraps round.
   Position after(Position start, std::size_t bytes) const {
@@ -81,10 +88,10 @@ class Ring {
     extra_bytes_ = static_cast<std::uint32_t>(area.size()) - data_bytes;
   }
 
-  void publish(Position end, std::size_t bytes, Address from, const Envelope& envelope,
+  void publish(Position end, std::size_t length, Address from, const Envelope& envelope,
                bool other_process = false) {
     Cell& last = cell(end.cell - 1);
-    last.address(bytes, from, envelope);
+    last.address(length, from, envelope);
     last.publish(end.cell, other_process);
   }
 
@@ -145,21 +152,31 @@ class Ring {
   }
 
   // Hands up to `limit` packets to take(from, envelope, payload), until that declines one. Returns
-  // how many it took.
+  // how many it took. `blocks` are the consumer's for the producer, if there is only one.
   template <class Take>
-  [[gnu::always_inline]] std::uint32_t consume(std::uint32_t limit, Take take) {
+  [[gnu::always_inline]] std::uint32_t consume(std::uint32_t limit, Take take,
+                                               HeldBlocks* blocks = nullptr) {
     auto next = std::bit_cast<Position>(consumed_.load(std::memory_order_relaxed));
     std::uint32_t taken = 0;
     for (; taken < limit; ++taken) {
       const Cell& cell = cells_[next.cell % cell_count];
       if (cell.stamp.load(std::memory_order_acquire) != next.cell + 1) break;
-      const std::size_t bytes = cell.length_and_kind >> 8;
-      next = after(next, bytes);
-      if (bytes > Cell::room) prefetch_for_reading(next, bytes);
+      const std::size_t length = cell.length_and_kind >> 8;
+      const bool in_block = blocks != nullptr && length >= Cell::in_block;
+      const auto block = static_cast<HeldBlocks::Name>((length - Cell::in_block) >> 16);
+      const std::size_t bytes = in_block ? static_cast<std::uint16_t>(length) : length;
+      next = after(next, in_block ? 0 : bytes);
+      const std::span data(in_block ? blocks->find(block) : payload(next, bytes), bytes);
+      if (bytes > Cell::room) prefetch_for_reading(next, data);
       if (!take(cell.from,
                 Envelope{cell.first, cell.second, static_cast<std::uint8_t>(cell.length_and_kind)},
-                std::span<const std::byte>(payload(next, bytes), bytes))) [[unlikely]] {
+                data)) [[unlikely]] {
         break;
+      }
+      if (in_block) {
+        blocks->keep(block);
+      } else if (blocks != nullptr && bytes >= Block::least_payload) {
+        blocks->earn(bytes);
       }
       consumed_.store(std::bit_cast<std::uint64_t>(next), std::memory_order_release);
     }
@@ -203,15 +220,16 @@ class Ring {
 
  private:
   static constexpr std::size_t most_polled = 4 * threads::cache_line;
+  static_assert(most_polled < Block::least_payload);
   static constexpr std::size_t most_prefetched = 1024;
 
   // The start of a payload and the next cell come side by side, while the packet is matched.
-  [[gnu::always_inline]] void prefetch_for_reading(Position end, std::size_t bytes) {
+  [[gnu::always_inline]] void prefetch_for_reading(Position end, std::span<const std::byte> data) {
+    const std::size_t bytes = data.size();
     polled_bytes_ = bytes <= most_polled ? padded(bytes) : 0;
     if (bytes >= 2 * most_prefetched) __builtin_prefetch(&cell(end.cell));
-    const std::byte* start = payload(end, bytes);
     for (std::size_t at = 0; at < std::min(bytes, most_prefetched); at += threads::cache_line)
-      __builtin_prefetch(start + at);
+      __builtin_prefetch(&data[at]);
   }
 
   static std::uint32_t padded(std::size_t bytes) {

@@ -11,6 +11,7 @@
 #include "net/card.hpp"
 #include "net/local/ring.hpp"
 #include "net/shared_mapping.hpp"
+#include "threads/bulk_copy.hpp"
 #include "threads/doorbell.hpp"
 
 namespace mpix::net::local {
@@ -42,7 +43,9 @@ struct Mailbox {
   } lines[4096 / threads::cache_line - 1];
   alignas(4096) Ring inbox;  // for first contact, and for all peers that have no ring
   Ring rings[ring_count];    // backed by memory only once they are lent to a peer
-  alignas(4096) std::byte areas[area_starts.back()];  // likewise
+  alignas(4096) std::byte gap[threads::staging_offset];
+  std::byte areas[area_starts.back()];  // likewise
+  Block blocks[Block::in_mailbox];      // likewise
 };
 
 struct MailboxAddress {

@@ -38,11 +38,15 @@ struct Checker final : Receiver {
     fill_packet(wanted, payload.size(), from, envelope.first);
     ASSERT_EQ(std::memcmp(wanted, payload.data(), payload.size()), 0);
   }
+  bool may_be_early(const Envelope& /*envelope*/, std::size_t bytes) const override {
+    return bytes >= least_early_bytes;
+  }
   void fetched(void* /*cookie*/, bool /*succeeded*/) override { ADD_FAILURE(); }
   void lost(Address /*peer*/, const std::string& reason) override { ADD_FAILURE() << reason; }
 
   std::map<Address, std::uint64_t> received;
   std::uint64_t total = 0;
+  std::size_t least_early_bytes = SIZE_MAX;
   std::function<bool(Address)> declines;
 };
 

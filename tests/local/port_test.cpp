@@ -24,6 +24,7 @@ struct Station {
   bool send(const Station& to, std::size_t bytes = 8) {
     std::byte* payload = link(to).reserve(bytes);
     if (payload == nullptr) return false;
+    if (bytes >= Block::least_payload) payloads.push_back(payload);
     const std::uint64_t number = sent[to.contact->address]++;
     fill_packet(payload, bytes, contact->address, number);
     link(to).commit({number, bytes, 1});
@@ -38,6 +39,7 @@ struct Station {
   Contact contact;
   Checker checker;
   std::map<Address, std::uint64_t> sent;
+  std::vector<const std::byte*> payloads;
 };
 
 class LocalPorts : public testing::TestWithParam<threads::Reach> {
@@ -55,6 +57,29 @@ class LocalPorts : public testing::TestWithParam<threads::Reach> {
     }
     hub.poll();
     return sender.link(hub).has_ring();
+  }
+
+  // A new station, which has a ring to the hub and has lent it one.
+  Station& add_partner() {
+    Station& partner = add();
+    EXPECT_TRUE(earn_ring(partner));
+    for (int i = 0; i < 100 && !hub.link(partner).has_ring(); ++i) {
+      EXPECT_TRUE(hub.send(partner));
+      partner.poll();
+      hub.poll();
+    }
+    partner.poll();
+    return partner;
+  }
+
+  // Returns where the payloads lay.
+  static std::vector<const std::byte*> pass(Station& from, Station& to, int packets) {
+    from.payloads.clear();
+    for (int i = 0; i < packets; ++i) {
+      EXPECT_TRUE(from.send(to, Ring::max_payload - i));
+      to.poll();
+    }
+    return from.payloads;
   }
 
   void expect_all_delivered() {
@@ -125,6 +150,77 @@ TEST_P(LocalPorts, PeersThatSendMuchGetLargerAreasFromIdleOnes) {
       expect_all_delivered();
     }
   }
+}
+
+TEST_P(LocalPorts, AnAnswerUsesTheBlocksThatCameInTheirOrder) {
+  Station& partner = add_partner();
+  pass(partner, hub, 9);
+  pass(hub, partner, 9);
+  const auto question = pass(partner, hub, 5);
+  EXPECT_EQ(pass(hub, partner, 5), question);
+  EXPECT_EQ(pass(partner, hub, 5), question);
+  for (int i = 1; i < 5; ++i) EXPECT_EQ(question[i], question[i - 1] + sizeof(Block));
+  expect_all_delivered();
+}
+
+TEST_P(LocalPorts, TrafficInOneDirectionTakesNoBlocks) {
+  Station& partner = add_partner();
+  pass(partner, hub, 20);
+  EXPECT_FALSE(partner.link(hub).has_block());
+  EXPECT_TRUE(hub.link(partner).has_block());
+}
+
+TEST_P(LocalPorts, BlocksOutliveTheirMailboxUntilTheyAreRead) {
+  Station& partner = add_partner();
+  pass(hub, partner, 8);
+  // That is more than the ring holds.
+  for (int i = 0; i < 8; ++i) EXPECT_TRUE(partner.send(hub, Ring::max_payload));
+  partner.port.reset();
+  expect_all_delivered();
+}
+
+TEST_P(LocalPorts, BlocksComeBackFromPeersThatHaveGone) {
+  for (int round = 0; round < 8; ++round) {
+    Station& partner = add_partner();
+    pass(partner, hub, 24);
+    for (int i = 0; i < 24; ++i) ASSERT_TRUE(hub.send(partner, Ring::max_payload)) << round;
+    partner.port.reset();
+    EXPECT_TRUE(hub.port->forget(partner.contact->address));
+  }
+}
+
+TEST_P(LocalPorts, BlocksLoseNothingWhilePacketsAreDeclinedAndRingsChangeHands) {
+  std::mt19937 random;
+  for (int i = 0; i < Mailbox::ring_count + 8; ++i) add();
+  for (Station& station : stations)
+    station.checker.declines = [&](Address) { return random() % 4 == 0; };
+  for (int step = 0; step < 40000; ++step) {
+    const auto busy = step / 4000 * 5 + random() % (Mailbox::ring_count + 2);
+    Station& other = stations[1 + busy % (stations.size() - 1)];
+    const std::size_t bytes = random() % (random() % 2 == 0 ? 1024 : Ring::max_payload);
+    random() % 2 == 0 ? other.send(hub, bytes) : hub.send(other, bytes);
+    stations[random() % stations.size()].poll();
+    if (step % 2 == 0) hub.poll();
+  }
+  for (Station& station : stations) {
+    station.checker.declines = nullptr;
+    while (station.poll()) {
+    }
+    EXPECT_EQ(station.checker.received[hub.contact->address], hub.sent[station.contact->address]);
+  }
+  expect_all_delivered();
+}
+
+TEST_P(LocalPorts, APacketThatMayBeEarlyComesFirstInAPoll) {
+  Station& sender = add();
+  ASSERT_TRUE(earn_ring(sender));
+  hub.checker.least_early_bytes = 100;
+  const std::uint64_t before = hub.checker.total;
+  for (const std::size_t bytes : {100, 8, 8, 100, 8}) EXPECT_TRUE(sender.send(hub, bytes));
+  EXPECT_TRUE(hub.poll());
+  EXPECT_EQ(hub.checker.total - before, 3);
+  EXPECT_TRUE(hub.poll());
+  EXPECT_EQ(hub.checker.total - before, 5);
 }
 
 TEST_P(LocalPorts, ClosedPeersGiveTheirRingsBackAndLoseNothing) {
