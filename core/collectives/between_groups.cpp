@@ -67,14 +67,15 @@ Task reduce_between(Invocation across, Invocation local, const Operation& operat
     return room.like(from.slice(0, local.rank() == 0 ? from.count : 0));
   };
   Scratch own_room;
-  const Buffer own = on_leader(own_room);
-  co_await reduce(local, from, own, *operation.reduction, 0);
+  const bool alone = local.size() == 1;
+  const Buffer own = alone ? from : on_leader(own_room);
+  if (!alone) co_await reduce(local, from, own, *operation.reduction, 0);
 
   if (operation.kind == Collective::reduce) {
     if (local.rank() == 0) co_await across.send(own, operation.root);
   } else if (!scattered) {
     co_await swap_between_leaders(across, own, into);
-    co_await broadcast(local, into, 0);
+    if (!alone) co_await broadcast(local, into, 0);
   } else {
     Scratch their_room;
     const Buffer theirs = on_leader(their_room);
@@ -99,9 +100,9 @@ Task between_groups(Invocation across, Invocation local, const Operation& operat
   }
   switch (operation.kind) {
     case Collective::barrier:
-      co_await barrier(local);
+      if (local.size() > 1) co_await barrier(local);
       co_await swap_between_leaders(across, no_buffer(), no_buffer());
-      co_await broadcast(local, no_buffer(), 0);
+      if (local.size() > 1) co_await broadcast(local, no_buffer(), 0);
       break;
     case Collective::broadcast:
       co_await receive_broadcast(across, local, operation.receive.first, root);

@@ -46,7 +46,7 @@ std::optional<Access> Access::decode(Verb verb, Action action, Number number, st
     bytes += std::min<std::uint64_t>(std::uint64_t{segment.length} * segment.count, UINT32_MAX);
   }
   if (update->operand_bytes(bytes) + access.segments_.size() != payload.size() ||
-      (compares && bytes != update->unit()) || (fetches(verb) && bytes > most_fetched) ||
+      (compares && bytes != update->unit()) || (fetches(verb) && bytes > most_fetched_on_node) ||
       (verb == Verb::accumulate && update->action() > Action::replace)) {
     return {};
   }

@@ -36,6 +36,7 @@ class Access {
  public:
   // Every link can carry an answer of this size.
   static constexpr std::size_t most_fetched = 8192;
+  static constexpr std::size_t most_fetched_on_node = 16384;
 
   Access(Verb verb, const Update& update, std::span<const Segment> segments,
          const std::byte* operand)

@@ -104,9 +104,12 @@ void Origin::send_batches(Target& target, const OneSidedOperation& operation, Re
   const Update& update = operation.update;
   const bool checks = operation.verb == Verb::check;
   const bool fetching = fetches(operation.verb);
-  const std::size_t room = checks     ? Segmenter::most_room
-                           : fetching ? Access::most_fetched
-                                      : target.peer.link->max_payload();
+  std::size_t room = target.peer.link->max_payload();
+  if (fetching)
+    room = target.peer.local != nullptr ? Access::most_fetched_on_node : Access::most_fetched;
+  // A long run is cut between cache lines.
+  room = checks ? Segmenter::most_room
+                : ((room - sizeof(Segment)) & -threads::cache_line) + sizeof(Segment);
   Outgoing packet{kind_of(operation.verb),
                   {.action = update.action(), .number = update.number()},
                   {},

@@ -18,6 +18,26 @@ std::span<std::byte> Server::reply(int rank, Kind kind, std::size_t bytes, bool 
   return communicator_.endpoint().sender().queue_reply(contact(rank), envelope(kind, flag), bytes);
 }
 
+bool Server::is_local(int rank) const {
+  static_assert(Access::most_fetched_on_node <= net::local::Ring::max_payload);
+  const Peer* peer = communicator_.recent_peer(rank);
+  if (peer != nullptr) return peer->local != nullptr;
+  return traits_of(*route(communicator_.endpoint().card(), *contact(rank))).locality <=
+         net::Locality::node;
+}
+
+// On the node it leaves at once, unless other replies wait.
+template <class Fill>
+void Server::answer(int rank, std::size_t bytes, Fill fill) {
+  Peer* peer = communicator_.recent_peer(rank);
+  if (peer != nullptr && peer->local != nullptr && peer->local->has_own_room(bytes) &&
+      communicator_.endpoint().sender().idle()) {
+    peer->emit(envelope(Kind::answer), bytes, fill);
+  } else {
+    fill(reply(rank, Kind::answer, bytes));
+  }
+}
+
 // A window is registered only with a transport that carries some origin's traffic.
 Server::Server(Communicator& communicator, const Table& table)
     : communicator_(communicator), table_(table), own_(*table.member(communicator.rank())) {
@@ -33,7 +53,7 @@ Server::Server(Communicator& communicator, const Table& table)
 
 void Server::handle(Kind kind, Header header, std::span<const std::byte> payload) {
   switch (kind) {
-    case Kind::flush: reply(header.source, Kind::answer); return;
+    case Kind::flush: return answer(header.source, 0, [](std::span<std::byte>) {});
     case Kind::lock: return lock(header.source, header.flag != 0);
     case Kind::unlock: reply(header.source, Kind::answer); return release(header.source);
     case Kind::key_wanted:
@@ -47,12 +67,15 @@ void Server::handle(Kind kind, Header header, std::span<const std::byte> payload
 void Server::serve(Verb verb, Header header, std::span<const std::byte> payload) {
   const bool question = is_question(kind_of(verb), header.flag != 0);
   const auto access = Access::decode(verb, header.action, header.number, header.segments, payload);
-  if (const auto outside = access ? access->find_outside(own_) : ByteRange{}) {
+  const bool valid =
+      access && (access->fetched_bytes() <= Access::most_fetched || is_local(header.source));
+  if (const auto outside = valid ? access->find_outside(own_) : ByteRange{}) {
     return reply_with(header.source, Kind::refusal, *outside, question);
   }
-  std::byte* result =
-      question ? reply(header.source, Kind::answer, access->fetched_bytes()).data() : nullptr;
-  access->apply(own_, fetches(verb) ? result : nullptr);
+  if (!question) return access->apply(own_, nullptr);
+  answer(header.source, access->fetched_bytes(), [&](std::span<std::byte> result) {
+    access->apply(own_, fetches(verb) ? result.data() : nullptr);
+  });
 }
 
 void Server::lock(int origin, bool exclusive) {

@@ -35,6 +35,7 @@ class Server {
 
   net::Address address(int rank) const { return communicator_.peers().address(rank); }
   net::Contact contact(int rank) const;
+  bool is_local(int rank) const;
   net::Envelope envelope(Kind kind, bool flag = false) const {
     return envelope_of(communicator_.context(), kind, {communicator_.rank(), flag});
   }
@@ -43,6 +44,9 @@ class Server {
   void reply_with(int rank, Kind kind, const Value& value, bool flag = false) {
     std::memcpy(reply(rank, kind, sizeof value, flag).data(), &value, sizeof value);
   }
+
+  template <class Fill>
+  void answer(int rank, std::size_t bytes, Fill fill);
 
   void serve(Verb verb, Header header, std::span<const std::byte> payload);
   void lock(int origin, bool exclusive);

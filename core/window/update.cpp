@@ -72,7 +72,7 @@ void Update::apply(std::byte* target, const std::byte* operand, std::byte* resul
   if (result == nullptr) return change(target, operand, count);
   const std::size_t bytes = count * unit_;
   if (bytes > most_bytes) {
-    std::memcpy(result, target, bytes);
+    threads::bulk_copy(result, target, bytes);
     return change(target, operand, count);
   }
   // Programs often name one variable as both the operand and the result.

@@ -61,7 +61,7 @@ void play(FuzzedDataProvider input) {
                               : input.ConsumeBytes<std::byte>(input.ConsumeIntegralInRange(0, 64));
     const auto access = Access::decode(verb, action, number, segments, payload);
     if (!access || access->find_outside(target)) continue;
-    REQUIRE(access->fetched_bytes() <= Access::most_fetched);
+    REQUIRE(access->fetched_bytes() <= Access::most_fetched_on_node);
     const Bytes before = memory;
     Bytes answer(access->fetched_bytes());
     access->apply(target, answer.data());
