@@ -40,6 +40,8 @@ class Tuner {
     return uses_ >= choices * uses_in_trial && uses_ % uses_between_checks != 0;
   }
   unsigned best() const { return best_; }
+  // In the last trial, or 0.
+  float cost_of(unsigned choice) const { return costs_[choice]; }
 
  private:
   // The first use finds the caches as another choice left them, and an interrupt may hit a second.

@@ -21,7 +21,8 @@ bool travels_in_rts(const Request& send, const Peer& peer) {
 
 // A head is lost work if no receive is posted, so it is short beside the wait that then follows.
 constexpr std::size_t most_head_bytes = 128 * 1024;
-// Above this, one copy between threads saves more than its three trips between the cores cost.
+// Above this, one copy between threads mostly saves more than its three trips between the cores
+// cost.
 constexpr std::size_t most_head_bytes_in_process = 48 * 1024;
 constexpr std::uint8_t heads_skipped_after_loss = 7;
 
@@ -97,13 +98,15 @@ bool Rendezvous::send_rts(Request& send, Peer& peer) {
 }
 
 // Where a shared copy is offered, a head must be the whole message to be of use.
-bool Rendezvous::wants_head(const Transfer& transfer) const {
+bool Rendezvous::wants_head(Transfer& transfer) const {
   const Peer& peer = *transfer.peer;
   if (peer.local == nullptr || peer.heads_to_skip > 0) return false;
   const std::size_t bytes = transfer.request->region.bytes;
-  return !transfer.rkey ||
-         (bytes <= most_head_bytes_in_process && transfer.from != endpoint_.card().address &&
-          peer.local->has_room_to_spare(bytes));
+  if (!transfer.rkey) return true;
+  const bool pays = bytes <= most_head_bytes_in_process ||
+                    (bytes <= std::min(most_head_bytes, peer.local->room_in_blocks()) &&
+                     TransferTable::slot_of(transfer).copy.prefers_packets());
+  return pays && transfer.from != endpoint_.card().address && peer.local->has_room_to_spare(bytes);
 }
 
 void Rendezvous::send_head(Transfer& transfer) {
@@ -183,6 +186,7 @@ void Rendezvous::accept(Request& receive, net::Address from, PacketKind kind, co
     peer->head_taker = transfer.number;
   } else if (kind != PacketKind::rts) {
     transfer.rkey = rts.rkey;
+    if (local && rts.bytes <= most_head_bytes) peer->local->earn_blocks(rts.bytes);
   }
   if (!at_once || !on_arrival) return new_.push(transfer);
   transfer.peer = peer;

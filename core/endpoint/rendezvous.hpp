@@ -92,7 +92,7 @@ class Rendezvous {
   Step step(Transfer& transfer);
   Step choose(Transfer& transfer);
   Step stream(Transfer& transfer);
-  bool wants_head(const Transfer& transfer) const;
+  bool wants_head(Transfer& transfer) const;
   void send_head(Transfer& transfer);
   void take_head(const Packet& packet);
   void take_data(Transfer& transfer, std::span<const std::byte> payload);

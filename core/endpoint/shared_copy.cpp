@@ -70,6 +70,11 @@ net::RemoteKey SharedCopy::offer(ClaimCounter& counter, const Region& from, thre
               (timed_ ? timed_flag : 0)};
 }
 
+bool SharedCopy::prefers_packets() const {
+  static_assert(methods[1].stores == Stores::vector);
+  return !timed_ && tuner_->cost_of(1) > 2 * tuner_->cost_of(tuner_->best());
+}
+
 void SharedCopy::accept(const net::RemoteKey& rkey) {
   counter_ = reinterpret_cast<ClaimCounter*>(rkey.address);
   first_claim_ = rkey.key & -claims_per_message;

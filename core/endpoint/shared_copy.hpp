@@ -41,6 +41,10 @@ class SharedCopy {
   // For the sender. The tuner chooses the stores, and whether the receiver joins in at once.
   // Returns the key for the receiver.
   net::RemoteKey offer(ClaimCounter& counter, const Region& from, threads::Tuner& tuner);
+  // For the sender: whether the tuner can spare this message, and has found that the two cores
+  // fetch each other's lines slowly. Packets then gain, since the receiver fetches while the sender
+  // writes.
+  bool prefers_packets() const;
   // For the receiver.
   void accept(const net::RemoteKey& rkey);
   // For both. One side takes its chunks from the front, and the other from the back.

@@ -57,7 +57,7 @@ class HeldBlocks {
   // For a reader: the payload of a packet, and then its block.
   const std::byte* find(Name name) const { return payload_of(name ^ Block::in_mailbox); }
   void keep(Name name);
-  // Only what comes in the ring earns new ones, so traffic in one direction takes
+  // Only what the peer sends outside blocks earns new ones, so traffic in one direction takes
   // none.
   void earn(std::size_t bytes);
 
@@ -74,6 +74,7 @@ class HeldBlocks {
   std::size_t earned_ = 0;
   std::size_t count_ = 0;
   std::size_t just_read_ = 0;  // since the last take()
+  Name taken_ = 0;             // the last one from the stack
   std::array<Name, 2 * most_from_pool> stack_{};
 };
 

@@ -80,7 +80,7 @@ std::byte* LocalLink::reserve_slowly() {
 }
 
 bool LocalLink::has_room_to_spare(std::size_t bytes) {
-  if (blocks_) bytes -= std::min(bytes, blocks_->available() * Block::max_payload);
+  bytes -= std::min(bytes, room_in_blocks());
   // Up to one payload's length is lost where the area wraps round.
   const auto needed = static_cast<std::uint32_t>(bytes + Ring::max_payload) + ring_->capacity() / 4;
   const Position end{end_.cell + Ring::cell_count / 2, end_.byte + needed};

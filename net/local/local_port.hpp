@@ -81,7 +81,14 @@ class LocalLink final : public Link {
   threads::Copier& copier() { return copier_; }
   void wake_peer() { doorbell_->ring(); }
   bool has_ring() const { return own_ring_; }
-  bool has_block() const { return blocks_ && blocks_->available() > 0; }
+  std::size_t room_in_blocks() const {
+    return blocks_ ? blocks_->available() * Block::max_payload : 0;
+  }
+  bool has_block() const { return room_in_blocks() != 0; }
+  // For data that has come from the peer outside packets.
+  void earn_blocks(std::size_t bytes) {
+    if (blocks_) blocks_->earn(bytes);
+  }
   std::size_t capacity() const { return ring_->capacity(); }
 
  private:

@@ -163,6 +163,24 @@ TEST_P(LocalPorts, AnAnswerUsesTheBlocksThatCameInTheirOrder) {
   expect_all_delivered();
 }
 
+TEST_P(LocalPorts, ShuffledBlocksFallIntoOrder) {
+  Station& partner = add_partner();
+  pass(partner, hub, 32);
+  std::mt19937 random;
+  for (int round = 0; round < 200; ++round) {
+    pass(hub, partner, static_cast<int>(1 + random() % 9));
+    pass(partner, hub, static_cast<int>(1 + random() % 9));
+  }
+  for (int round = 0; round < 8; ++round) {
+    pass(hub, partner, 8);
+    pass(partner, hub, 8);
+  }
+  const auto places = pass(hub, partner, 8);
+  int gaps = 0;
+  for (int i = 1; i < 8; ++i) gaps += places[i] != places[i - 1] + sizeof(Block) ? 1 : 0;
+  EXPECT_LE(gaps, 2);
+}
+
 TEST_P(LocalPorts, TrafficInOneDirectionTakesNoBlocks) {
   Station& partner = add_partner();
   pass(partner, hub, 20);
