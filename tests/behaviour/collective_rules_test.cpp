@@ -3,6 +3,8 @@
 #include <array>
 #include <chrono>
 #include <cmath>
+#include <numeric>
+#include <random>
 #include <thread>
 
 #include "tests/behaviour/collective_cases.hpp"
@@ -70,6 +72,57 @@ RANKS_TEST(CollectiveOrder, HoldsOverManyCallsInARow) {
     } else {
       ASSERT_MPI(MPI_Allreduce(&own, &result, 1, MPI_INT, MPI_SUM, comm));
       ASSERT_EQ(result, round * size + sum_below(size));
+    }
+  }
+}
+
+std::vector<int> items_from(int first, int count, int step = 1) {
+  std::vector<int> items(count);
+  for (int i = 0; i < count; ++i) items[i] = first + i * step;
+  return items;
+}
+
+// One rank's part has `count` items, and each other's has one. So they choose different ways.
+void gather_and_scatter_one_long_part(MPI_Comm comm, int rank, int size, int root, int long_rank,
+                                      int count) {
+  std::vector<int> counts(size, 1);
+  std::vector<int> starts(size);
+  counts[long_rank] = count;
+  std::exclusive_scan(counts.begin(), counts.end(), starts.begin(), 0);
+  const std::vector<int> own = items_from(count + starts[rank], counts[rank]);
+  std::vector<int> all(count + size - 1);
+  ASSERT_MPI(MPI_Gatherv(own.data(), counts[rank], MPI_INT, all.data(), counts.data(),
+                         starts.data(), MPI_INT, root, comm));
+  if (rank == root) EXPECT_TRUE(all == items_from(count, count + size - 1));
+  std::vector<int> back(counts[rank]);
+  ASSERT_MPI(MPI_Scatterv(all.data(), counts.data(), starts.data(), MPI_INT, back.data(),
+                          counts[rank], MPI_INT, root, comm));
+  EXPECT_TRUE(back == own);
+}
+
+// The calls share their team's memory, and a writer leaves before its data is read.
+RANKS_TEST(CollectiveOrder, HoldsWhileKindsAndSizesChange) {
+  constexpr std::array counts{1, 13, 60, 700, 5000, 40'000};
+  std::minstd_rand random(size);
+  const auto below = [&](std::size_t limit) { return static_cast<int>(random() % limit); };
+  for (int round = 0; round < harness::rounds(size <= 16 ? 120 : 20); ++round) {
+    const int count = counts[below(counts.size())] + below(3);
+    const int root = below(size);
+    const int other = below(size);
+    const int kind = below(4);
+    SCOPED_TRACE(testing::Message() << "round " << round << ", call " << kind << " of " << count);
+    std::vector<int> items = items_from(round + rank, count);
+    if (kind == 0) {
+      ASSERT_MPI(MPI_Bcast(items.data(), count, MPI_INT, root, comm));
+      EXPECT_TRUE(items == items_from(round + root, count));
+    } else if (kind == 1) {
+      ASSERT_MPI(MPI_Allreduce(MPI_IN_PLACE, items.data(), count, MPI_INT, MPI_SUM, comm));
+      EXPECT_TRUE(items == items_from(round * size + sum_below(size), count, size));
+    } else if (kind == 2) {
+      ASSERT_MPI(MPI_Scan(MPI_IN_PLACE, items.data(), count, MPI_INT, MPI_SUM, comm));
+      EXPECT_TRUE(items == items_from(round * (rank + 1) + sum_below(rank + 1), count, rank + 1));
+    } else {
+      gather_and_scatter_one_long_part(comm, rank, size, root, other, count);
     }
   }
 }

@@ -29,6 +29,21 @@ TEST(BulkCopy, CopiesExactlyItsBytesAtAnyAlignment) {
   expect_exact(plain_copy);
 }
 
+TEST(BulkCopy, CopiesExactlyWhereTheTargetLiesJustPastTheSourceInItsPage) {
+  constexpr std::size_t apart = 16 * 4096;
+  std::vector<std::byte> before(2 * apart);
+  for (std::size_t i = 0; i < before.size(); ++i) before[i] = static_cast<std::byte>(i % 251);
+  for (const std::size_t bytes : {64, 16'383, 16'384, 50'001}) {
+    for (const std::size_t past : {1, 31, 63}) {
+      std::vector<std::byte> got = before, expected = before;
+      ASSERT_TRUE(is_aliased(&got[5 + apart + past], &got[5]));
+      std::copy_n(&before[5], bytes, &expected[5 + apart + past]);
+      copy_with(Stores::string, &got[5 + apart + past], &got[5], bytes);
+      ASSERT_TRUE(got == expected) << bytes << " bytes, " << past << " past";
+    }
+  }
+}
+
 using Costs = std::array<float, 4>;
 
 // The mean cost of that many uses.
