@@ -5,9 +5,10 @@ set(MPIX_TEST_EXPECT ${PROJECT_SOURCE_DIR}/tests/harness/expect)
 set(MPIX_TEST_ENVIRONMENT UCX_TLS=self,sm FI_TCP_IFACE=lo FI_NET_IFACE=lo)
 if(MPIX_SANITIZE)
   # UCX patches mmap and malloc, which the sanitizers intercept too, and it catches their signals.
+  # GCC 12's leak check misreads a thread-local block that lies 16 bytes into a page, and crashes.
   list(APPEND MPIX_TEST_ENVIRONMENT UCX_MEM_EVENTS=no UCX_MEM_MALLOC_HOOKS=no
        UCX_MEM_MMAP_HOOK_MODE=none UCX_HANDLE_ERRORS=none
-       ASAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/harness/base_faults.supp
+       ASAN_OPTIONS=intercept_tls_get_addr=0:suppressions=${PROJECT_SOURCE_DIR}/tests/harness/base_faults.supp
        TSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/harness/base_races.supp
        LSAN_OPTIONS=print_suppressions=0:suppressions=${PROJECT_SOURCE_DIR}/tests/harness/base_leaks.supp)
 endif()
