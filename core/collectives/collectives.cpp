@@ -118,45 +118,40 @@ Task carry_out_in_turn(Invocations calls, HeldOperation operation, CollectiveSta
   if (error) std::rethrow_exception(error);
 }
 
+// It outlives its rounds, since an active collective request cannot be freed.
 class PersistentCollective final : public Persistent {
  public:
   PersistentCollective(Communicator& communicator, Operation operation)
-      : plan_(std::make_shared<Plan>(communicator, std::move(operation))) {}
+      : check_(
+            followed(communicator, CollectiveCheck::of(communicator, operation, Form::persistent))),
+        operation_(std::move(operation)),
+        sync_(CollectiveState::of(group_of(communicator)).next_persistent_lane()),
+        calls_(communicator, sync_, &CollectiveState::next_persistent_tag) {}
 
-  Request& start() override { return launch(*plan_->calls.across.communicator, round(plan_)); }
-
- private:
-  struct Plan {
-    Plan(Communicator& communicator, Operation arguments)
-        : check(followed(communicator,
-                         CollectiveCheck::of(communicator, arguments, Form::persistent))),
-          operation(std::move(arguments)),
-          sync(CollectiveState::of(group_of(communicator)).next_persistent_lane()),
-          calls(communicator, sync, &CollectiveState::next_persistent_tag) {}
-
-    std::unique_ptr<CollectiveCheck> check;
-    std::exception_ptr refusal;
-    HeldOperation operation;
-    TeamSync sync;
-    Invocations calls;
-  };
-
-  // A round holds the plan, in case the request is freed under it.
-  // NOLINTNEXTLINE(performance-unnecessary-value-param)
-  static Task round(std::shared_ptr<Plan> plan) {
-    // After a refusal, the other ranks may have no such plan to start again.
-    if (plan->refusal) std::rethrow_exception(plan->refusal);
-    if (calls_user_op(*plan->operation)) (co_await this_strand())->use(std::make_unique<Caller>());
-    try {
-      if (plan->check) co_await plan->check->agree();
-    } catch (...) {
-      plan->refusal = std::current_exception();
-      throw;
-    }
-    co_await carry_out(plan->calls, *plan->operation);
+  Request& start() override {
+    const bool plain = !check_ && !calls_user_op(*operation_);
+    return launch(*calls_.across.communicator, plain ? carry_out(calls_, *operation_) : round());
   }
 
-  std::shared_ptr<Plan> plan_;
+ private:
+  Task round() {
+    // After a refusal, the other ranks may have no such plan to start again.
+    if (refusal_) std::rethrow_exception(refusal_);
+    if (calls_user_op(*operation_)) (co_await this_strand())->use(std::make_unique<Caller>());
+    try {
+      if (check_) co_await check_->agree();
+    } catch (...) {
+      refusal_ = std::current_exception();
+      throw;
+    }
+    co_await carry_out(calls_, *operation_);
+  }
+
+  std::unique_ptr<CollectiveCheck> check_;
+  std::exception_ptr refusal_;
+  HeldOperation operation_;
+  TeamSync sync_;
+  Invocations calls_;
 };
 
 }  // namespace

@@ -33,7 +33,7 @@ class Scheduler {
   void park_soon();
 
  private:
-  struct ScheduledTask : KeyedItem {
+  struct ScheduledTask : KeyedItem, Recycled {
     ScheduledTask(Request& request, Task task)
         : request(request), strand(std::in_place, std::move(task)) {}
 

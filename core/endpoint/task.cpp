@@ -50,7 +50,7 @@ Strand::Progress Strand::resume_through_executor() {
   return progress;
 }
 
-void* Task::promise_type::operator new(std::size_t bytes) {
+void* Recycled::operator new(std::size_t bytes) {
   const std::size_t size = bytes / granule;
   if (size >= cache.by_size.size() || cache.by_size[size] == nullptr) [[unlikely]] {
     return ::operator new((size + 1) * granule);
@@ -58,7 +58,7 @@ void* Task::promise_type::operator new(std::size_t bytes) {
   return std::exchange(cache.by_size[size], cache.by_size[size]->next);
 }
 
-void Task::promise_type::operator delete(void* frame, std::size_t bytes) {
+void Recycled::operator delete(void* frame, std::size_t bytes) {
   const std::size_t size = bytes / granule;
   if (size >= cache.by_size.size()) return ::operator delete(frame);
   Spare*& first = cache.by_size[size];

@@ -57,18 +57,21 @@ class Executor {
   virtual bool run(const std::function<void()>& step) const = 0;
 };
 
+// A base for objects that come from a cache of the thread's, so that a small collective allocates
+// nothing.
+struct Recycled {
+  static void* operator new(std::size_t bytes);
+  static void operator delete(void* frame, std::size_t bytes);
+};
+
 class [[nodiscard]] Task {
  public:
-  struct promise_type {
+  struct promise_type : Recycled {
     Task get_return_object() { return Task(Handle::from_promise(*this)); }
     std::suspend_always initial_suspend() noexcept { return {}; }
     std::suspend_always final_suspend() noexcept { return {}; }
     void return_void() {}
     void unhandled_exception() { error = std::current_exception(); }
-
-    // Frames come from a cache of the thread's, so a small collective allocates nothing.
-    static void* operator new(std::size_t bytes);
-    static void operator delete(void* frame, std::size_t bytes);
 
     Strand* strand = nullptr;
     promise_type* caller = nullptr;
