@@ -57,10 +57,9 @@ class Glance {
 
 // Nothing if none of the requests is ours.
 std::optional<Glance> glance_at(int count, const MPI_Request* handles) {
-  if (count <= 0 || handles == nullptr || std::none_of(handles, handles + count, is_our_request)) {
-    return {};
-  }
-  return Glance({handles, static_cast<std::size_t>(count)});
+  const auto all = checked_array(count, handles);
+  if (std::ranges::none_of(all, is_our_request)) return {};
+  return Glance(all);
 }
 
 int status_of_all(Forward base, int count, const MPI_Request* handles, int* flag,

@@ -24,14 +24,23 @@ namespace mpix::entry {
   finish(*operation, status);
 }
 
+// Not every base checks these two.
+template <class Handle>
+[[gnu::always_inline]] inline std::span<Handle> checked_array(int count, Handle* handles) {
+  if (count < 0) core::fail(MPI_ERR_COUNT, "the count of requests is {}", count);
+  if (count == 0) return {};
+  return {&required(handles, "array_of_requests"), static_cast<std::size_t>(count)};
+}
+
 class RequestArray {
  public:
   // Throws for a stale handle. The first `ended` requests of ours have ended in this call already.
   [[gnu::always_inline]] RequestArray(const Call& call, int count, MPI_Request* handles,
                                       std::size_t ended = 0)
-      : call_(call.name), ended_(ended), has_ours_(ended > 0) {
-    if (count <= 0 || handles == nullptr) return;
-    handles_ = {handles, static_cast<std::size_t>(count)};
+      : call_(call.name),
+        handles_(checked_array(count, handles)),
+        ended_(ended),
+        has_ours_(ended > 0) {
     for (const MPI_Request handle : handles_.subspan(ended)) {
       if (is_our_request(handle)) [[likely]] {
         checked_request(handle);
@@ -42,7 +51,7 @@ class RequestArray {
     }
   }
 
-  // If not, the call is the base's alone, and so is the checking of its arguments.
+  // If not, the call is the base's alone, and so is the checking of its other arguments.
   bool has_ours() const { return has_ours_; }
 
   int wait_all(MPI_Status* statuses);

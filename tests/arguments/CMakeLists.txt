@@ -9,5 +9,5 @@ target_include_directories(mpix_bad_arguments PRIVATE ${PROJECT_SOURCE_DIR}
                            ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(mpix_bad_arguments PRIVATE mpix_endpoints Threads::Threads)
 target_compile_options(mpix_bad_arguments PRIVATE -O0 -Wno-deprecated-declarations)
-mpix_add_mpi_test(NAME arguments.one-bad-at-a-time PROCESSES 1 TIMEOUT 300
+mpix_add_mpi_test(NAME arguments.one-bad-at-a-time PROCESSES 1 TIMEOUT 300 LABELS everyday bases
                   COMMAND mpix_bad_arguments)

@@ -66,6 +66,8 @@ class MistakeList {
   bool may_be_null() const {
     if (parameter_.named("attribute_val")) return !call_.named("*get*");
     if (parameter_.named("destructor_fn")) return call_.named("Op_*");
+    if (parameter_.type == "MPI_Status" && MPI_STATUS_IGNORE == nullptr)
+      return !call_.named("Status_* Get_* Test_cancelled");
     // Rank 0 has no result.
     if (parameter_.named("recvbuf") && call_.named("Exscan* Iexscan")) return true;
     if (parameter_.named("buf") && call_.named("File_*_end")) return true;

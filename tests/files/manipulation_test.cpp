@@ -9,7 +9,8 @@ int code_of_open(MPI_Comm comm, const std::string& name, int amode) {
   MPI_File file = MPI_FILE_NULL;
   const int code = MPI_File_open(comm, name.c_str(), amode, MPI_INFO_NULL, &file);
   if (code == MPI_SUCCESS) EXPECT_MPI(MPI_File_close(&file));
-  EXPECT_EQ(file, MPI_FILE_NULL);
+  // After a failure, MPICH's standard ABI leaves the null handle of its own ABI.
+  if (code == MPI_SUCCESS || harness::on_endpoints()) EXPECT_EQ(file, MPI_FILE_NULL);
   return code;
 }
 
