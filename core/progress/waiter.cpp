@@ -20,27 +20,35 @@ constexpr std::uint32_t tests_between_looks = 32;
 // Since the thread last looked around, in a wait or a test.
 constinit thread_local std::uint32_t fruitless_tests = 0;
 
-// Spaces a thread's looks at what the whole process shares, which are the base and the other
-// endpoints. While they find nothing, all cores together make about one in a microsecond.
+// Spaces a thread's looks at something that the whole process shares. While they find nothing, the
+// gap grows to `longest`, or until all cores together make about one in a microsecond.
 class SharedLooks {
  public:
-  bool due() const { return threads::Clock::now() >= next_; }
-  void note(bool worked) {
-    const auto longest = 1us * resources().topology.cores();
-    gap_ = worked ? 0ns : std::min<std::chrono::nanoseconds>(2 * gap_ + 1us, longest);
-    next_ = threads::Clock::now() + gap_;
+  constexpr explicit SharedLooks(std::chrono::nanoseconds longest) : longest_(longest) {}
+
+  bool due(threads::Clock::time_point now) const { return now >= last_ + gap_; }
+  void note(bool worked, threads::Clock::time_point now) {
+    const auto longest =
+        std::max<std::chrono::nanoseconds>(longest_, 1us * resources().topology.cores());
+    gap_ = worked ? 0ns : std::min(2 * gap_ + 1us, longest);
+    last_ = now;
   }
 
  private:
-  threads::Clock::time_point next_;
+  std::chrono::nanoseconds longest_;
+  threads::Clock::time_point last_;
   std::chrono::nanoseconds gap_{};
 };
-constinit thread_local SharedLooks shared_looks;
+constinit thread_local SharedLooks looks_at_base(0ns);
+// Such a look takes from the other endpoints' threads the lines that they use in every call.
+constinit thread_local SharedLooks looks_at_others(neglect / 2);
 
 // With `thorough`, as before a sleep, it leaves out nothing.
 bool look_around(Endpoint* endpoint, const Need& need = {}, bool thorough = true) {
   fruitless_tests = 0;
-  const bool shared = thorough || endpoint == nullptr || shared_looks.due();
+  thorough |= endpoint == nullptr;
+  const auto now = threads::Clock::now();
+  const bool shared = thorough || looks_at_base.due(now);
   bool worked = false;
   try {
     const bool served = shared && transports().serve();
@@ -54,8 +62,13 @@ bool look_around(Endpoint* endpoint, const Need& need = {}, bool thorough = true
     if (!shared) return worked;
     // In MPI_Finalize no progress thread reads the events that show a resting port's work.
     if (!progress_thread_runs() && count_endpoints() > 0) transports().serve(true);
-    const bool helped = help_others(endpoint);
-    if (endpoint != nullptr) shared_looks.note(served || helped);
+    const bool helps = thorough || looks_at_others.due(now);
+    const bool helped = helps && help_others(endpoint);
+    if (endpoint != nullptr) {
+      const auto end = threads::Clock::now();
+      looks_at_base.note(served || helped, end);
+      if (helps) looks_at_others.note(helped, end);
+    }
     worked |= helped;
   } catch (const std::bad_alloc&) {
     // The caller's own operation is still under way, so it must go on waiting.
