@@ -10,7 +10,8 @@ int code_of_open(MPI_Comm comm, const std::string& name, int amode) {
   const int code = MPI_File_open(comm, name.c_str(), amode, MPI_INFO_NULL, &file);
   if (code == MPI_SUCCESS) EXPECT_MPI(MPI_File_close(&file));
   // After a failure, MPICH's standard ABI leaves the null handle of its own ABI.
-  if (code == MPI_SUCCESS || harness::on_endpoints()) EXPECT_EQ(file, MPI_FILE_NULL);
+  const bool base_errs = std::is_pointer_v<MPI_Comm> && !harness::on_endpoints();
+  if (code == MPI_SUCCESS || !base_errs) EXPECT_EQ(file, MPI_FILE_NULL);
   return code;
 }
 
